@@ -1,0 +1,92 @@
+"""Write, discover and call Model Context Protocol servers."""
+
+from typing import TYPE_CHECKING
+
+from mcpkit._version import __version__
+from mcpkit.errors import (
+    AuthError,
+    ConfigError,
+    DefinitionError,
+    HttpError,
+    McpkitError,
+    ProtocolError,
+    RequestTimeoutError,
+    ResourceNotFoundError,
+    ServerExitedError,
+    ToolError,
+    TransportError,
+)
+from mcpkit.support.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from mcpkit.client import Client, SyncClient
+    from mcpkit.host import Host, SyncHost
+    from mcpkit.protocol.content import (
+        Audio,
+        EmbeddedResource,
+        Icon,
+        Image,
+        Message,
+        ResourceContents,
+        ResourceLink,
+        Text,
+        ToolResult,
+    )
+    from mcpkit.server import Context, Depends, Server, prompt, resource, tool
+    from mcpkit.transports.config import ServerConfig
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "mcpkit.client": ["Client", "SyncClient"],
+            "mcpkit.host": ["Host", "SyncHost"],
+            "mcpkit.protocol.content": [
+                "Audio",
+                "EmbeddedResource",
+                "Icon",
+                "Image",
+                "Message",
+                "ResourceContents",
+                "ResourceLink",
+                "Text",
+                "ToolResult",
+            ],
+            "mcpkit.server": ["Context", "Depends", "Server", "prompt", "resource", "tool"],
+            "mcpkit.transports.config": ["ServerConfig"],
+        },
+    )
+
+__all__ = [
+    "Audio",
+    "AuthError",
+    "Client",
+    "ConfigError",
+    "Context",
+    "DefinitionError",
+    "Depends",
+    "EmbeddedResource",
+    "Host",
+    "HttpError",
+    "Icon",
+    "Image",
+    "McpkitError",
+    "Message",
+    "ProtocolError",
+    "RequestTimeoutError",
+    "ResourceContents",
+    "ResourceLink",
+    "ResourceNotFoundError",
+    "Server",
+    "ServerConfig",
+    "ServerExitedError",
+    "SyncClient",
+    "SyncHost",
+    "Text",
+    "ToolError",
+    "ToolResult",
+    "TransportError",
+    "__version__",
+    "prompt",
+    "resource",
+    "tool",
+]

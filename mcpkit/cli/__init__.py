@@ -1,0 +1,33 @@
+"""The command line: parse, call the library, print."""
+
+from __future__ import annotations
+
+import sys
+
+from mcpkit.errors import McpkitError
+from mcpkit.support.text import printable
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    own = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    try:
+        if len(arguments) == 2 and arguments[0] == "run" and arguments[1].endswith(".py"):
+            # Editors start servers this way, many at a time, so it skips the option parser.
+            from mcpkit.server.loader import run_file
+
+            run_file(arguments[1])
+        else:
+            from mcpkit.cli.app import app
+
+            app(arguments, prog_name="mcpkit")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        if "--debug" in own:
+            raise
+        text = str(error)
+        if not isinstance(error, McpkitError):
+            text = f"{type(error).__name__}: {text}. Run again with --debug for the traceback."
+        print(printable(f"Error: {text}"), file=sys.stderr)
+        sys.exit(1)

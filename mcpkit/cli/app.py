@@ -1,0 +1,88 @@
+"""The table of commands. A command's module is imported only when it runs."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+import click
+
+from mcpkit._version import __version__
+
+# Section, then each command's name, its module under mcpkit.cli, and its summary.
+# The module names the command `<name>_command`.
+_SECTIONS = {
+    "Write a server or a plugin": [
+        ("new", "new", "Start a server or a plugin from a template."),
+        ("run", "run", "Serve a Python file."),
+        ("check", "check", "Check a server against the protocol and for quality."),
+        ("install", "install", "Register a server in another tool's config."),
+    ],
+    "Manage configured servers": [
+        ("list", "servers", "Show every configured server and where it came from."),
+        ("add", "edit", "Add a server."),
+        ("remove", "edit", "Remove a server (also: rm)."),
+        ("enable", "edit", "Turn a server on."),
+        ("disable", "edit", "Turn a server off."),
+        ("trust", "trust", "Review and approve a project's servers."),
+        ("test", "operate", "Connect to a server and report on it."),
+        ("reauth", "operate", "Log in to a server again."),
+        ("unauth", "operate", "Forget a server's credentials."),
+        ("shell", "shell", "Manage servers and call tools interactively."),
+        ("gateway", "gateway", "Serve all configured servers as one."),
+    ],
+    "Use servers": [
+        ("tools", "use", "List tools."),
+        ("call", "use", "Call a tool."),
+        ("read", "use", "Read a resource."),
+        ("prompt", "use", "Get a prompt."),
+        ("plugins", "plugins", "List, install and uninstall plugins."),
+    ],
+}
+_MODULES = {name: module for rows in _SECTIONS.values() for name, module, _ in rows}
+_ALIASES = {"rm": "remove"}
+
+
+def _offer_debug(command: click.Command) -> click.Command:
+    # `main` acts on the flag; commands need only accept it.
+    if not any("--debug" in parameter.opts for parameter in command.params):
+        flag = click.Option(["--debug"], is_flag=True, expose_value=False, help="Show tracebacks.")
+        command.params.append(flag)
+    if isinstance(command, click.Group):
+        for child in command.commands.values():
+            _offer_debug(child)
+    return command
+
+
+def _plugin_commands() -> dict[str, click.Command]:
+    from mcpkit.plugin.manager import plugins
+
+    offered = [command for _, command in plugins().collect("mcpkit_commands")]
+    return {c.name: c for c in offered if isinstance(c, click.Command) and c.name}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        name = _ALIASES.get(cmd_name, cmd_name)
+        if name in _MODULES:
+            module = import_module(f"mcpkit.cli.{_MODULES[name]}")
+            return _offer_debug(getattr(module, f"{name}_command"))
+        command = _plugin_commands().get(name)
+        return command and _offer_debug(command)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, rows in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, summary) for name, _, summary in rows])
+        if added := _plugin_commands():
+            with formatter.section("From plugins"):
+                formatter.write_dl([(name, c.get_short_help_str()) for name, c in added.items()])
+
+
+@_offer_debug
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="mcpkit")
+def app() -> None:
+    """Write, discover and call Model Context Protocol servers."""

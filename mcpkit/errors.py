@@ -1,0 +1,71 @@
+"""Every exception that mcpkit raises on purpose."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class McpkitError(Exception):
+    """The base of every error that escapes from mcpkit."""
+
+
+class DefinitionError(McpkitError):
+    """A server, or one of its functions, cannot be served as written."""
+
+
+class ConfigError(McpkitError):
+    """A config file, a stored file or a setting is unusable."""
+
+
+class ToolError(McpkitError):
+    """A failure whose text is meant for the model, and so reaches the client."""
+
+
+class ProtocolError(McpkitError):
+    """A JSON-RPC error: one that the peer sent, or one to send."""
+
+    def __init__(self, code: int, message: str, data: Any = None) -> None:
+        super().__init__(code, message, data)
+        self.code = code
+        self.message = message
+        self.data = data
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class ResourceNotFoundError(McpkitError):
+    """Raised by a resource function when its URI names nothing."""
+
+
+class TransportError(McpkitError):
+    """The other end could not be reached, or was lost."""
+
+
+class ServerExitedError(TransportError):
+    """The server's process ended. `stderr` holds its last lines."""
+
+    def __init__(self, message: str, status: int | None = None, stderr: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.stderr = stderr
+
+
+class HttpError(TransportError):
+    """An HTTP failure. `challenge` is the WWW-Authenticate header, `body` the reply's start."""
+
+    def __init__(
+        self, message: str, status: int = 0, challenge: str | None = None, body: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.challenge = challenge
+        self.body = body
+
+
+class RequestTimeoutError(McpkitError, TimeoutError):
+    """No reply came in time. The request has been cancelled on the server."""
+
+
+class AuthError(McpkitError):
+    """Logging in, or renewing a token, failed."""

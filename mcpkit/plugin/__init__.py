@@ -1,0 +1,33 @@
+"""All that a plugin imports."""
+
+from typing import TYPE_CHECKING
+
+from mcpkit.support.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from mcpkit.errors import ConfigError, TransportError
+    from mcpkit.plugin.hooks import hookimpl
+    from mcpkit.transports.base import Endpoint, Transport
+    from mcpkit.transports.config import ServerConfig
+    from mcpkit.transports.stream_server import serve_stream
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "mcpkit.errors": ["ConfigError", "TransportError"],
+            "mcpkit.plugin.hooks": ["hookimpl"],
+            "mcpkit.transports.base": ["Endpoint", "Transport"],
+            "mcpkit.transports.config": ["ServerConfig"],
+            "mcpkit.transports.stream_server": ["serve_stream"],
+        },
+    )
+
+__all__ = [
+    "ConfigError",
+    "Endpoint",
+    "ServerConfig",
+    "Transport",
+    "TransportError",
+    "hookimpl",
+    "serve_stream",
+]

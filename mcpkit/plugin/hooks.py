@@ -1,0 +1,42 @@
+"""The hooks. Each is synchronous and only registers things, so none runs per request."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import pluggy
+
+if TYPE_CHECKING:
+    import click
+
+    from mcpkit.discovery.provider import Provider
+    from mcpkit.server.stores.base import StoreBackend
+    from mcpkit.transports.base import Transport
+
+hookspec = pluggy.HookspecMarker("mcpkit")
+hookimpl = pluggy.HookimplMarker("mcpkit")
+
+
+@hookspec
+def mcpkit_providers() -> Iterable[Provider]:
+    """Return sources of configured servers."""
+    return ()
+
+
+@hookspec
+def mcpkit_transports() -> Iterable[Transport]:
+    """Return transports, for `server.run(name)` and for config entries of that `type`."""
+    return ()
+
+
+@hookspec
+def mcpkit_stores() -> Iterable[StoreBackend]:
+    """Return backends for what replicas share, each selected by the scheme of a URL."""
+    return ()
+
+
+@hookspec
+def mcpkit_commands() -> Iterable[click.Command]:
+    """Return commands to add to the `mcpkit` command line."""
+    return ()

@@ -1,0 +1,268 @@
+"""Content blocks and results: what authors return and clients receive.
+
+Binary data is `bytes` here and Base64 on the wire. The `..._from_wire` functions raise
+ValueError for anything malformed.
+"""
+
+from __future__ import annotations
+
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, Literal, TypeAlias
+
+from mcpkit.protocol.messages import Json
+from mcpkit.protocol.names import Role
+from mcpkit.support.text import quoted
+
+
+def present(**members: Any) -> Json:
+    """A wire object without the members that are None."""
+    return {key: value for key, value in members.items() if value is not None}
+
+
+def annotations_to_wire(
+    audience: Sequence[Role] | None, priority: float | None, last_modified: str | None = None
+) -> Json | None:
+    if audience is not None and any(role not in ("user", "assistant") for role in audience):
+        raise ValueError('audience must be a list of "user" and "assistant"')
+    if priority is not None and not 0 <= priority <= 1:
+        raise ValueError("priority must be from 0 to 1")
+    roles = None if audience is None else list(audience)
+    return present(audience=roles, priority=priority, lastModified=last_modified) or None
+
+
+@dataclass(slots=True)
+class Icon:
+    """An `https:` or `data:` image for a server, tool, resource or prompt."""
+
+    src: str
+    _: KW_ONLY
+    mime_type: str | None = None
+    sizes: Sequence[str] | None = None
+    theme: Literal["light", "dark"] | None = None
+
+    def to_wire(self) -> Json:
+        sizes = None if self.sizes is None else list(self.sizes)
+        return present(src=self.src, mimeType=self.mime_type, sizes=sizes, theme=self.theme)
+
+
+@dataclass(slots=True, kw_only=True, repr=False)
+class Block:
+    """What every content block may carry: whom it is for, and how much it matters (0 to 1)."""
+
+    type: ClassVar[str]
+    audience: Sequence[Role] | None = field(default=None, repr=False)
+    priority: float | None = field(default=None, repr=False)
+    last_modified: str | None = field(default=None, repr=False)
+    meta: Json | None = field(default=None, repr=False)
+
+    def _members(self) -> Json:
+        raise NotImplementedError
+
+    def to_wire(self) -> Json:
+        annotations = annotations_to_wire(self.audience, self.priority, self.last_modified)
+        return present(type=self.type, **self._members(), annotations=annotations, _meta=self.meta)
+
+
+@dataclass(slots=True)
+class Text(Block):
+    type: ClassVar[str] = "text"
+    text: str
+
+    def _members(self) -> Json:
+        return {"text": _required(self.text, "text")}
+
+
+@dataclass(slots=True)
+class _Media(Block):
+    data: bytes = field(repr=False)
+    mime_type: str
+
+    def _members(self) -> Json:
+        mime_type = _required(self.mime_type, "mime_type")
+        return {"data": b64encode(self.data).decode(), "mimeType": mime_type}
+
+
+class Image(_Media):
+    """`Image(data, "image/png")`."""
+
+    __slots__ = ()
+    type = "image"
+
+
+class Audio(_Media):
+    """`Audio(data, "audio/wav")`."""
+
+    __slots__ = ()
+    type = "audio"
+
+
+@dataclass(slots=True)
+class ResourceContents:
+    """What a resource holds. Among a tool's or a prompt's content, it is embedded."""
+
+    uri: str
+    data: str | bytes
+    mime_type: str | None = None
+    _: KW_ONLY
+    meta: Json | None = field(default=None, repr=False)
+
+    @property
+    def text(self) -> str | None:
+        return self.data if isinstance(self.data, str) else None
+
+    def to_wire(self) -> Json:
+        blob = None if isinstance(self.data, str) else b64encode(self.data).decode()
+        uri = _required(self.uri, "uri")
+        return present(uri=uri, mimeType=self.mime_type, text=self.text, blob=blob, _meta=self.meta)
+
+
+@dataclass(slots=True)
+class EmbeddedResource(Block):
+    type: ClassVar[str] = "resource"
+    resource: ResourceContents
+
+    def _members(self) -> Json:
+        return {"resource": self.resource.to_wire()}
+
+
+@dataclass(slots=True)
+class ResourceLink(Block):
+    """A pointer to a resource: a content block, and an entry of a run-time listing."""
+
+    type: ClassVar[str] = "resource_link"
+    uri: str
+    name: str
+    _: KW_ONLY
+    title: str | None = None
+    description: str | None = None
+    mime_type: str | None = None
+    size: int | None = None
+    icons: Sequence[Icon] = field(default=(), repr=False)
+
+    def _members(self) -> Json:
+        return {
+            "uri": _required(self.uri, "uri"),
+            "name": _required(self.name, "name"),
+            "title": self.title,
+            "description": self.description,
+            "mimeType": self.mime_type,
+            "size": self.size,
+            "icons": [icon.to_wire() for icon in self.icons] or None,
+        }
+
+
+Content: TypeAlias = Text | Image | Audio | EmbeddedResource | ResourceLink
+
+
+@dataclass(slots=True)
+class Message:
+    """One turn of a prompt or of a sampling request. Plain text becomes a `Text` block."""
+
+    content: Content
+    role: Role
+
+    def __init__(self, content: str | Content | ResourceContents, role: Role = "user") -> None:
+        if role not in ("user", "assistant"):
+            raise ValueError(f'role must be "user" or "assistant", not {quoted(role)}')
+        self.content = as_block(content)
+        self.role = role
+
+    def to_wire(self) -> Json:
+        return {"role": self.role, "content": self.content.to_wire()}
+
+
+@dataclass(slots=True)
+class ToolResult:
+    """A whole tool result: what a client gets, and what a tool returns to control every part."""
+
+    content: Sequence[Content] = ()
+    _: KW_ONLY
+    structured_content: Any = None
+    is_error: bool = False
+    meta: Json | None = field(default=None, repr=False)
+    # The result exactly as a client received it.
+    raw: Json = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def text(self) -> str:
+        """The text blocks, one a line."""
+        return "\n".join(block.text for block in self.content if isinstance(block, Text))
+
+
+def as_block(value: str | Content | ResourceContents) -> Content:
+    if isinstance(value, str):
+        return Text(value)
+    if isinstance(value, ResourceContents):
+        return EmbeddedResource(value)
+    if not isinstance(value, Block):
+        raise ValueError(f"a {type(value).__name__} is neither text nor a content block")
+    return value
+
+
+def _required(value: Any, name: str) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"{name} must be a string")
+    return value
+
+
+def optional(wire: Json, key: str, kind: type | tuple[type, ...]) -> Any:
+    """An optional member; one of the wrong type counts as absent."""
+    value = wire.get(key)
+    return value if isinstance(value, kind) else None
+
+
+def icons_from_wire(wire: Json) -> list[Icon]:
+    """The well-formed icons of a definition."""
+    return [
+        Icon(
+            icon["src"],
+            mime_type=optional(icon, "mimeType", str),
+            sizes=optional(icon, "sizes", list),
+            theme=optional(icon, "theme", str),
+        )
+        for icon in optional(wire, "icons", list) or ()
+        if isinstance(icon, dict) and isinstance(icon.get("src"), str)
+    ]
+
+
+def contents_from_wire(wire: Any) -> ResourceContents:
+    if not isinstance(wire, dict):
+        raise ValueError("resource contents must be an object")
+    data = optional(wire, "text", str)
+    if data is None:
+        data = b64decode(_required(wire.get("blob"), "text or blob"))
+    uri, mime_type = _required(wire.get("uri"), "uri"), optional(wire, "mimeType", str)
+    return ResourceContents(uri, data, mime_type, meta=optional(wire, "_meta", dict))
+
+
+def content_from_wire(wire: Any) -> Content:
+    kind = wire.get("type") if isinstance(wire, dict) else None
+    block: Content
+    if kind == "text":
+        block = Text(_required(wire.get("text"), "text"))
+    elif kind in ("image", "audio"):
+        data = b64decode(_required(wire.get("data"), "data"))
+        mime_type = _required(wire.get("mimeType"), "mimeType")
+        block = Image(data, mime_type) if kind == "image" else Audio(data, mime_type)
+    elif kind == "resource":
+        block = EmbeddedResource(contents_from_wire(wire.get("resource")))
+    elif kind == "resource_link":
+        block = ResourceLink(
+            _required(wire.get("uri"), "uri"),
+            optional(wire, "name", str) or wire["uri"],
+            title=optional(wire, "title", str),
+            description=optional(wire, "description", str),
+            mime_type=optional(wire, "mimeType", str),
+            size=optional(wire, "size", int),
+            icons=icons_from_wire(wire) or (),
+        )
+    else:
+        raise ValueError(f"unknown content type {quoted(kind)}")
+    if annotations := optional(wire, "annotations", dict):
+        block.audience = optional(annotations, "audience", list)
+        block.priority = optional(annotations, "priority", (int, float))
+        block.last_modified = optional(annotations, "lastModified", str)
+    block.meta = optional(wire, "_meta", dict)
+    return block

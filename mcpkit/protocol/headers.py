@@ -1,0 +1,103 @@
+"""The parts of a request's body that Streamable HTTP repeats in headers."""
+
+from __future__ import annotations
+
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+from mcpkit.protocol.messages import Json
+from mcpkit.support.text import quoted
+
+# For each method that has an Mcp-Name header, the parameter that it repeats.
+NAME_PARAMS = {
+    "tools/call": "name",
+    "prompts/get": "name",
+    "resources/read": "uri",
+    "tasks/get": "taskId",
+    "tasks/update": "taskId",
+    "tasks/cancel": "taskId",
+}
+
+# What follows "Mcp-Param-" in a header's name, and the path to the argument that it repeats.
+HeaderParams: TypeAlias = Mapping[str, tuple[str, ...]]
+
+_MARK = "x-mcp-header"
+_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_PLAIN = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?)?")
+_OPEN, _CLOSE = "=?base64?", "?="
+_DATA_KEYWORDS = frozenset({"const", "default", "enum", "examples"})
+_SCHEMA_MAPS = frozenset(
+    {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+)
+
+
+def encode_value(value: str | int | float | bool) -> str:
+    """The header form of an argument: itself when that is safe, otherwise Base64."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if _PLAIN.fullmatch(text) and not _is_wrapped(text):
+        return text
+    return _OPEN + b64encode(text.encode()).decode() + _CLOSE
+
+
+def decode_value(header: str) -> str:
+    """The text that a header stands for. Raises ValueError for a malformed one."""
+    if _is_wrapped(header):
+        return b64decode(header[len(_OPEN) : -len(_CLOSE)], validate=True).decode()
+    if not (header.isascii() and header.replace("\t", " ").isprintable()):
+        raise ValueError("a header value must be printable ASCII, or Base64")
+    return header
+
+
+def _is_wrapped(text: str) -> bool:
+    return text.startswith(_OPEN) and text[len(_OPEN) :].endswith(_CLOSE)
+
+
+def argument_at(arguments: Any, path: tuple[str, ...]) -> Any:
+    """The argument at `path`; None when it is absent."""
+    for key in path:
+        arguments = arguments.get(key) if isinstance(arguments, dict) else None
+    return arguments
+
+
+def header_params(input_schema: Json) -> HeaderParams:
+    """Read a tool's `x-mcp-header` marks. Raises ValueError if one breaks the rules."""
+    found: dict[str, tuple[str, ...]] = {}
+    for schema, path in _marked(input_schema, ()):
+        name = schema[_MARK]
+        declared = schema.get("type")
+        types = [t for t in (declared if isinstance(declared, list) else [declared]) if t != "null"]
+        if not isinstance(name, str) or not _TOKEN.fullmatch(name):
+            problem = "is not a legal header name"
+        elif not path:
+            problem = "must be on a property reached through `properties` alone"
+        elif not types or any(t not in ("string", "integer", "boolean") for t in types):
+            problem = "must be on a string, integer or boolean property"
+        elif name.lower() in map(str.lower, found):
+            problem = "is used twice"
+        else:
+            found[name] = path
+            continue
+        raise ValueError(f"{_MARK} {quoted(name)} {problem}")
+    return found
+
+
+def _marked(
+    node: Any, path: tuple[str, ...] | None
+) -> Iterator[tuple[Json, tuple[str, ...] | None]]:
+    if isinstance(node, list):
+        for item in node:
+            yield from _marked(item, None)
+    elif isinstance(node, dict):
+        if _MARK in node:
+            yield node, path
+        for keyword, value in node.items():
+            if keyword in _SCHEMA_MAPS and isinstance(value, dict):
+                for name, child in value.items():
+                    reachable = keyword == "properties" and path is not None
+                    yield from _marked(child, (*(path or ()), name) if reachable else None)
+            elif keyword not in _DATA_KEYWORDS and isinstance(value, dict | list):
+                yield from _marked(value, None)

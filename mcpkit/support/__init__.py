@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of MCP: event loops, threads, files and text."""

@@ -1,0 +1,127 @@
+"""What anyio lacks, for asyncio and trio: tasks with no parent, and a cheap one-shot result."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+import anyio
+
+T = TypeVar("T")
+
+log = logging.getLogger("mcpkit")
+
+# asyncio holds its tasks weakly.
+_running: set[asyncio.Task[None]] = set()
+
+
+def asyncio_loop() -> asyncio.AbstractEventLoop | None:
+    """The running asyncio loop; None under trio."""
+    return asyncio._get_running_loop()
+
+
+def threadsafe_caller() -> Callable[..., object]:
+    """A function by which any thread has `fn(*args)` run on the current loop.
+
+    It raises RuntimeError once the loop has closed.
+    """
+    if loop := asyncio_loop():
+        return loop.call_soon_threadsafe
+    import trio
+
+    return trio.lowlevel.current_trio_token().run_sync_soon
+
+
+def call_soon(fn: Callable[[], object]) -> None:
+    """Run `fn` on the current loop, after what is ready to run now."""
+    if loop := asyncio_loop():
+        loop.call_soon(fn)
+    else:
+        threadsafe_caller()(fn)
+
+
+class Background:
+    """A task outside the caller's cancel scopes, which any task may cancel or wait for."""
+
+    def __init__(self, fn: Callable[..., Awaitable[object]], *args: Any) -> None:
+        self._scope = anyio.CancelScope()
+        self._done = anyio.Event()
+        if loop := asyncio_loop():
+            task = loop.create_task(self._run(fn, args))
+            _running.add(task)
+            task.add_done_callback(_running.discard)
+        else:
+            import trio
+
+            trio.lowlevel.spawn_system_task(self._run, fn, args, context=contextvars.copy_context())
+
+    async def _run(self, fn: Callable[..., Awaitable[object]], args: tuple[Any, ...]) -> None:
+        try:
+            with self._scope:
+                await fn(*args)
+        except Exception:
+            log.exception("A background task failed")
+        finally:
+            self._done.set()
+
+    @property
+    def done(self) -> bool:
+        return self._done.is_set()
+
+    def cancel(self) -> None:
+        self._scope.cancel()
+
+    async def wait(self) -> None:
+        await self._done.wait()
+
+
+class Promise(Generic[T]):
+    """A result that one task waits for, once. The first `resolve` or `fail` wins."""
+
+    __slots__ = ("_error", "_value", "_wake", "done")
+
+    def __init__(self) -> None:
+        self.done = False
+        self._error: BaseException | None = None
+        self._wake: Callable[[None], object] | None = None
+
+    def resolve(self, value: T) -> None:
+        if not self.done:
+            self._value = value
+            self._settle()
+
+    def fail(self, error: BaseException) -> None:
+        if not self.done:
+            self._error = error
+            self._settle()
+
+    def _settle(self) -> None:
+        self.done = True
+        if self._wake is not None:
+            with suppress(asyncio.InvalidStateError):  # The waiter has just been cancelled.
+                self._wake(None)
+
+    async def wait(self) -> T:
+        if not self.done:
+            if loop := asyncio_loop():
+                future = loop.create_future()
+                self._wake = future.set_result
+                await future
+            else:
+                event = anyio.Event()
+                self._wake = lambda _: event.set()
+                await event.wait()
+        if self._error is not None:
+            raise self._error
+        return self._value
+
+
+def sole_error(error: BaseException) -> BaseException:
+    """The first real error inside the groups that task groups wrap around it."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

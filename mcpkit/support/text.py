@@ -1,0 +1,31 @@
+"""Other people's text, made fit for a terminal, a log or an error message."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+# C0 and C1 controls other than tab and newline, bidirectional overrides and lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey instead of showing."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def shorten(text: str, limit: int = 200) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def quoted(value: object, limit: int = 100) -> str:
+    """A short one-line form of a value that came from outside."""
+    return shorten(repr(value[: limit + 1] if isinstance(value, str) else value), limit)
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that names the nearest known word; or nothing."""
+    from difflib import get_close_matches
+
+    near = get_close_matches(wrong[:200], list(known), n=1)
+    return f" Did you mean {near[0]!r}?" if near else ""

@@ -1,0 +1,58 @@
+"""Where tests find what lies outside the project. Each helper skips its test if that is absent."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+NODE_PROJECT = ROOT / "tests" / "node"
+MCPKIT = [sys.executable, "-m", "mcpkit"]
+
+
+def _existing(path, cure):
+    if not path.exists():
+        pytest.skip(f"{path.name} is absent: {cure}")
+    return path
+
+
+def shared(name):
+    """A folder of other people's data, which is kept beside the checkout."""
+    return _existing(ROOT.parent / "shared" / name, "it belongs in ../shared")
+
+
+def node():
+    """Node 22 or later."""
+    return str(_existing(ROOT / ".tools" / "bin" / "node", "run `make peers`"))
+
+
+def node_bin(name):
+    """The command line of a program from tests/node/package.json."""
+    return [node(), str(_existing(NODE_PROJECT / "node_modules/.bin" / name, "run `make peers`"))]
+
+
+def node_env():
+    """An environment whose PATH finds that Node first."""
+    return {**os.environ, "PATH": f"{Path(node()).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+def mcp1_python():
+    """A Python that has the official SDK's 1.x line."""
+    return str(_existing(ROOT / ".tools" / "mcp1" / "bin" / "python", "run `make peers`"))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def run_cli(*arguments, **options):
+    """Run the real command line to its end."""
+    options = {"input": "", "timeout": 90, **options}
+    return subprocess.run(
+        [*MCPKIT, *map(str, arguments)], capture_output=True, text=True, **options
+    )
