@@ -5,27 +5,45 @@ from typing import TYPE_CHECKING
 from mcpkit.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from mcpkit.discovery.provider import ConfigFile, Definition, Dialect, Provider, Scan
     from mcpkit.errors import ConfigError, TransportError
     from mcpkit.plugin.hooks import hookimpl
     from mcpkit.transports.base import Endpoint, Transport
     from mcpkit.transports.config import ServerConfig
+    from mcpkit.transports.connection import Connection, ConnectOptions, StreamConnection
     from mcpkit.transports.stream_server import serve_stream
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
+            "mcpkit.discovery.provider": [
+                "ConfigFile",
+                "Definition",
+                "Dialect",
+                "Provider",
+                "Scan",
+            ],
             "mcpkit.errors": ["ConfigError", "TransportError"],
             "mcpkit.plugin.hooks": ["hookimpl"],
             "mcpkit.transports.base": ["Endpoint", "Transport"],
             "mcpkit.transports.config": ["ServerConfig"],
+            "mcpkit.transports.connection": ["ConnectOptions", "Connection", "StreamConnection"],
             "mcpkit.transports.stream_server": ["serve_stream"],
         },
     )
 
 __all__ = [
     "ConfigError",
+    "ConfigFile",
+    "ConnectOptions",
+    "Connection",
+    "Definition",
+    "Dialect",
     "Endpoint",
+    "Provider",
+    "Scan",
     "ServerConfig",
+    "StreamConnection",
     "Transport",
     "TransportError",
     "hookimpl",

@@ -1,0 +1,53 @@
+"""`mcpkit plugins`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from mcpkit.cli import output
+from mcpkit.plugin.manager import plugins
+
+
+@click.group("plugins", invoke_without_command=True)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.pass_context
+def plugins_command(ctx: click.Context, as_json: bool) -> None:
+    """List the installed plugins, with what each provides."""
+    if ctx.invoked_subcommand:
+        return
+    described = _describe()
+    if as_json:
+        output.result_json({"plugins": described})
+        return
+    rows = [
+        [
+            plugin["distribution"],
+            plugin["version"],
+            ", ".join(f"{one['name']} ({one['priority']})" for one in plugin["providers"]),
+            ", ".join(plugin["transports"]),
+            plugin["error"] or "",
+        ]
+        for plugin in described
+    ]
+    output.table(("PLUGIN", "VERSION", "PROVIDERS (PRIORITY)", "TRANSPORTS", "ERROR"), rows)
+
+
+def _describe() -> list[dict[str, Any]]:
+    providers, transports = map(plugins().collect, ("mcpkit_providers", "mcpkit_transports"))
+    return [
+        {
+            "name": info.name,
+            "distribution": info.distribution,
+            "version": info.version,
+            "providers": [
+                {"name": getattr(one, "name", "?"), "priority": getattr(one, "priority", None)}
+                for owner, one in providers
+                if owner is info
+            ],
+            "transports": [getattr(one, "name", "?") for owner, one in transports if owner is info],
+            "error": info.error,
+        }
+        for info in plugins().installed()
+    ]

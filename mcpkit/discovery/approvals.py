@@ -1,0 +1,62 @@
+"""The user's approvals of what projects define, kept outside every project."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mcpkit.discovery.documents import dig
+from mcpkit.discovery.provider import Definition
+from mcpkit.errors import ConfigError
+from mcpkit.support.files import editing_state, make_state_dir, read_state, state_dir
+
+_VERSION = 1
+_FILE = "trust.json"
+
+
+def fingerprint(definition: Definition) -> str:
+    """Covers all that decides what an entry does, the inputs that it names included."""
+    from hashlib import sha256
+
+    def dump(value: Any) -> str:
+        return json.dumps(value, sort_keys=True, default=str, ensure_ascii=False)
+
+    content = dump(definition.fields)
+    inputs = {k: v for k, v in definition.inputs.items() if f"input:{dump(k)[1:-1]}" in content}
+    # The same text does more in a file whose values may be commands or the names of files.
+    reading = [definition.dialect.indirect_values, sorted(definition.dialect.variables)]
+    whole = dump([str(definition.path), content, inputs, reading])
+    return sha256(whole.encode(errors="backslashreplace")).hexdigest()
+
+
+class Approvals:
+    """One project's record: a fingerprint for each server, and the names enabled here."""
+
+    def __init__(self, record: Any = None) -> None:
+        servers, enabled = dig(record, ["servers"]), dig(record, ["enabled"])
+        self.servers: dict[str, str] = servers if isinstance(servers, dict) else {}
+        self.enabled: list[str] = enabled if isinstance(enabled, list) else []
+
+    def cover(self, definition: Definition) -> bool:
+        recorded = self.servers.get(definition.name)
+        return recorded is not None and recorded == fingerprint(definition)
+
+
+def read_approvals(project: Path) -> Approvals:
+    return Approvals(dig(read_state(state_dir() / _FILE, _VERSION), ["projects", str(project)]))
+
+
+@contextmanager
+def editing_approvals(project: Path) -> Iterator[Approvals]:
+    path = make_state_dir() / _FILE
+    with editing_state(path, _VERSION) as state:
+        projects = state.setdefault("projects", {})
+        if not isinstance(projects, dict):
+            raise ConfigError(f"{path} is damaged. Repair it, or move it away to start afresh.")
+        approvals = Approvals(projects.pop(str(project), None))
+        yield approvals
+        if approvals.servers or approvals.enabled:
+            projects[str(project)] = {"servers": approvals.servers, "enabled": approvals.enabled}

@@ -1,0 +1,61 @@
+"""Loads one capability from its providers. It knows nothing of what the entries mean."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+from mcpkit.discovery.provider import Definition, Provider, Scan
+from mcpkit.plugin.manager import plugins
+
+T = TypeVar("T")
+
+
+def providers_of(capability: str, scan: Scan) -> list[Provider]:
+    """The installed providers, strongest first."""
+    found = []
+    for owner, provider in plugins().collect("mcpkit_providers"):
+        if not isinstance(provider, Provider) or not isinstance(
+            getattr(provider, "priority", None), int | float
+        ):
+            scan.warn(f'Plugin "{owner.name}" offered something that is not a Provider.')
+        elif provider.capability == capability:
+            found.append(provider)
+    for failure in plugins().failures():
+        scan.warn(failure)
+    return sorted(found, key=lambda provider: -provider.priority)
+
+
+@contextmanager
+def guarded(provider: Provider, scan: Scan) -> Iterator[None]:
+    """Turn a provider's failure into a warning that names it."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        scan.warn(f'Provider "{provider.name}" failed: {type(error).__name__}: {error}')
+
+
+def load(
+    providers: Iterable[Provider], scan: Scan, read: Callable[[Provider, Definition], T]
+) -> tuple[list[T], list[T]]:
+    """The first entry of each name, and the shadowed ones. Being invalid does not lose a name."""
+    kept: dict[str, T] = {}
+    shadowed = []
+    readers: dict[tuple[str, str], Provider] = {}
+    real_path = cache(os.path.realpath)
+    for provider in providers:
+        with guarded(provider, scan):
+            for definition in provider.load(scan):
+                # Two tools may read one file, and an entry does not shadow itself.
+                place = (real_path(definition.path), definition.name)
+                if readers.setdefault(place, provider) is not provider:
+                    continue
+                entry = read(provider, definition)
+                if definition.name in kept:
+                    shadowed.append(entry)
+                else:
+                    kept[definition.name] = entry
+    return list(kept.values()), shadowed

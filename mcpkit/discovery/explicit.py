@@ -1,0 +1,52 @@
+"""The provider for `--config FILE`: one file, of any tool's making."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from mcpkit.discovery import documents
+from mcpkit.discovery.builtin import OWNERLESS, switches_in
+from mcpkit.discovery.capability import guarded, providers_of
+from mcpkit.discovery.provider import ConfigFile, Dialect, Provider, Scan
+from mcpkit.errors import ConfigError
+
+# What would be misread in silence if these tools' plugins were not installed.
+_BY_NAME = {
+    "cline_mcp_settings.json": replace(OWNERLESS, timeout_unit="s", bare_url="sse"),
+    "mcp_settings.json": replace(OWNERLESS, timeout_unit="s"),
+}
+
+
+class NamedFile(Provider):
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        super().__init__("config", 0)
+        self.path = Path(path).expanduser().absolute()
+
+    def check(self, scan: Scan) -> None:
+        """A file that was asked for by name has to be there."""
+        if scan.read(self.path) is None and not os.path.lexists(self.path):
+            raise ConfigError(f"There is no config file at {self.path}.")
+
+    def files(self, scan: Scan) -> Iterable[ConfigFile]:
+        dialect = self._dialect(scan)
+        variables = {*dialect.variables, *OWNERLESS.variables}
+        lenient = replace(dialect, lenient=True, indirect_values=True, variables=variables)
+        return [ConfigFile(self.path, lenient)]
+
+    def switches(self, scan: Scan) -> Mapping[str, bool]:
+        return switches_in(scan, self.path)
+
+    def _dialect(self, scan: Scan) -> Dialect:
+        """That of the tool whose file has this name and folder, or else a guess."""
+        for provider in providers_of("servers", scan):
+            with guarded(provider, scan):
+                for file in provider.files(Scan(scan.project)):
+                    usual = Path(file.path).parts[-2:]
+                    if len(usual) == 2 and usual == self.path.parts[-2:]:
+                        return file.dialect or provider.dialect
+        if documents.dig(scan.read(self.path), ["context_servers"]):
+            return replace(OWNERLESS, timeout_unit="s")
+        return _BY_NAME.get(self.path.name, OWNERLESS)

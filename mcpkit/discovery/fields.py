@@ -1,0 +1,215 @@
+"""Reads an entry, in any tool's spelling, into the fields of mcpkit's own format."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mcpkit.discovery.documents import Number
+from mcpkit.discovery.provider import Dialect
+from mcpkit.errors import ConfigError
+from mcpkit.plugin.manager import plugins
+from mcpkit.support.text import quoted
+
+_TRANSPORTS = {
+    **dict.fromkeys(["stdio", "local"], "stdio"),
+    **dict.fromkeys(["http", "https", "streamablehttp", "streamable", "httpstream"], "http"),
+    **dict.fromkeys(["remote", "url", "httpstreamable"], "http"),
+    "sse": "sse",
+}
+_SPELLINGS = {
+    "type": ("type", "transport", "transportType"),
+    "url": ("httpUrl", "serverUrl", "url", "serverURL", "baseUrl"),
+    "env": ("env", "environment"),
+    "headers": ("headers", "http_headers"),
+    "cwd": ("cwd", "workingDirectory"),
+    "envFile": ("envFile", "env_file"),
+    "allowTools": ("allowTools", "allowedTools", "includeTools", "enabledTools", "enabled_tools"),
+    "denyTools": ("denyTools", "deniedTools", "excludeTools", "disabledTools", "disabled_tools"),
+}
+# Each switch, and the value of it that means "on".
+SWITCHES = {"enabled": True, "enable": True, "isActive": True, "disabled": False, "disable": False}
+_FLAGS = {
+    **dict.fromkeys(["true", "1", "yes", "on"], True),
+    **dict.fromkeys(["false", "0", "no", "off"], False),
+}
+# Weakest first: the key, the field that it sets, and its unit if the key states one.
+_TIMEOUTS = (
+    ("timeout_ms", "timeout", "ms"),
+    ("timeoutMs", "timeout", "ms"),
+    ("tool_timeout_sec", "timeout", "s"),
+    ("timeout", "timeout", None),
+    ("startup_timeout_ms", "connectTimeout", "ms"),
+    ("startup_timeout_sec", "connectTimeout", "s"),
+    ("connectTimeout", "connectTimeout", "ms"),
+)
+_LONGEST_MS = 10**12
+_MAX_DEPTH = 32
+
+Warn = Callable[[str], None]
+
+
+def read_fields(entry: Any, dialect: Dialect, warn: Warn) -> dict[str, Any]:
+    """The entry in mcpkit's spelling, unknown keys included. Messages never quote a secret."""
+    if not isinstance(entry, Mapping):
+        raise ConfigError("the entry must be an object")
+    _check_depth(entry, _MAX_DEPTH)
+    fields = {k: v for k, v in dialect.adapt(dict(entry)).items() if v is not None}
+    _flatten(fields)
+    forced = "http" if fields.get("httpUrl") else None
+    for name, spellings in _SPELLINGS.items():
+        values = [value for key in spellings if (value := fields.pop(key, "")) != ""]
+        if values:
+            fields[name] = values[0]
+    for name in ("type", "command", "url", "cwd", "envFile"):
+        if not isinstance(fields.get(name, ""), str):
+            raise ConfigError(f'"{name}" must be a string')
+    for name in ("type", "command", "url"):
+        if text := fields.pop(name, "").strip():
+            fields[name] = text
+    inferred = dialect.bare_url if "url" in fields and "command" not in fields else "stdio"
+    stated = forced or fields.get("type", inferred)
+    fields["type"] = _TRANSPORTS.get(re.sub(r"[-_ ]", "", stated.lower()), stated)
+    for name in ("args", "allowTools", "denyTools"):
+        if name in fields:
+            fields[name] = _strings(name, fields[name])
+    for name in ("env", "headers"):
+        if name in fields:
+            fields[name] = _table(name, fields[name])
+    _read_credentials(fields, warn)
+    _read_timeouts(fields, dialect, warn)
+    switches = [_flag(fields, key, warn) in (on, None) for key, on in SWITCHES.items()]
+    fields["enabled"] = all(switches)
+    if _flag(fields, "inheritEnv", warn) is False:
+        fields["inheritEnv"] = False
+    return fields
+
+
+def structural_faults(fields: Mapping[str, Any]) -> list[str]:
+    """What keeps an entry from being used. A missing type means stdio. Nothing is contacted."""
+    transport = fields.get("type") or "stdio"
+    faults = []
+    if fields.get("command") and fields.get("url"):
+        faults.append('both "command" and "url" are set; keep one')
+    if transport == "stdio":
+        if not fields.get("command"):
+            faults.append('a stdio server requires "command"')
+    elif transport in ("http", "sse"):
+        if not fields.get("url"):
+            faults.append(f'an {transport} server requires "url"')
+    else:
+        offered = [getattr(one, "name", "") for _, one in plugins().collect("mcpkit_transports")]
+        known = sorted(set(offered) - {"memory", ""})  # That one takes an object, not an address.
+        if transport not in known:
+            faults.append(
+                f"no plugin provides the type {quoted(transport)}; use one of {', '.join(known)}"
+            )
+    return faults
+
+
+def _check_depth(value: Any, allowed: int) -> None:
+    if isinstance(value, Mapping | list):
+        if not allowed:
+            raise ConfigError(f"it is nested more than {_MAX_DEPTH} levels deep")
+        for item in value.values() if isinstance(value, Mapping) else value:
+            _check_depth(item, allowed - 1)
+
+
+def _flatten(fields: dict[str, Any]) -> None:
+    """Lift a nested `transport` or `command`, and split a command given as an array."""
+    if isinstance(fields.get("transport"), Mapping):
+        fields.update({k: v for k, v in fields.pop("transport").items() if v is not None})
+    if isinstance(fields.get("command"), Mapping):
+        inner = fields.pop("command").items()
+        fields.update({"command" if k == "path" else k: v for k, v in inner if v is not None})
+    if isinstance(fields.get("command"), list):
+        words = _strings("command", fields["command"]) or [""]
+        fields["command"] = words[0]
+        fields["args"] = words[1:] + _strings("args", fields.get("args", []))
+
+
+def _text(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str | int | float):
+        raise ConfigError(f'"{name}" must hold only strings')
+    return value.text if isinstance(value, Number) else str(value)
+
+
+def _strings(name: str, value: Any) -> list[str]:
+    if isinstance(value, str) and len(value.split()) < 2:
+        return value.split()
+    if not isinstance(value, list | tuple):
+        raise ConfigError(f'"{name}" must be a list of strings')
+    return [_text(name, item) for item in value]
+
+
+def _table(name: str, value: Any) -> dict[str, str]:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        pairs = [item.partition("=" if name == "env" else ":") for item in value]
+        if all(mark for _, mark, _ in pairs):
+            return {key.strip(): text.lstrip() for key, _, text in pairs}
+    if not isinstance(value, Mapping):
+        raise ConfigError(f'"{name}" must be an object of names and values')
+    return {key: _text(name, item) for key, item in value.items() if item is not None}
+
+
+def _flag(fields: dict[str, Any], key: str, warn: Warn) -> bool | None:
+    if key not in fields:
+        return None
+    value = fields.pop(key)
+    flag = _FLAGS.get(str(value).strip().lower())
+    if flag is None:
+        warn(f'"{key}" must be true or false, so {quoted(value, 40)} is ignored')
+    return flag
+
+
+def _read_timeouts(fields: dict[str, Any], dialect: Dialect, warn: Warn) -> None:
+    if isinstance(phases := fields.get("timeout"), Mapping) and {"startup", "request"} & {*phases}:
+        fields.update(timeout=phases.get("request"), connectTimeout=phases.get("startup"))
+    given = [(row, value) for row in _TIMEOUTS if (value := fields.pop(row[0], None)) is not None]
+    for (key, name, unit), value in given:
+        in_seconds = (unit or dialect.timeout_unit) == "s"
+        try:
+            milliseconds = float(str(value)) * (1000 if in_seconds else 1)
+        except ValueError:
+            milliseconds = 0
+        if not unit and 0 < milliseconds < dialect.min_timeout * (1000 if in_seconds else 1):
+            warn(
+                f'"timeout" is under {dialect.min_timeout:g} {dialect.timeout_unit}, so is ignored'
+            )
+        elif 0 < milliseconds < float("inf"):
+            fields[name] = min(milliseconds, _LONGEST_MS)
+        else:
+            units = "seconds" if in_seconds else "milliseconds"
+            warn(f'"{key}" must be a positive number of {units}, so {quoted(value, 40)} is ignored')
+
+
+def _read_credentials(fields: dict[str, Any], warn: Warn) -> None:
+    named = _table("env_http_headers", fields.pop("env_http_headers", {}))
+    headers = {header: f"${{{variable}}}" for header, variable in named.items()}
+    if variable := fields.pop("bearer_token_env_var", None):
+        headers["Authorization"] = f"Bearer ${{{_text('bearer_token_env_var', variable)}}}"
+    if headers:
+        fields["headers"] = fields.get("headers", {}) | headers
+    for key in ("bearer_token", "headersHelper"):
+        if fields.pop(key, None):
+            warn(f'"{key}" is not supported, and is ignored; use "headers"')
+    auth, oauth = (
+        dict(value) if isinstance(value := fields.pop(key, None), Mapping) else {}
+        for key in ("auth", "oauth")
+    )
+    if auth and not {"type", "credentialId"} & {*auth}:  # Cursor's name for OAuth settings.
+        auth, oauth = {}, auth | oauth
+    for key, name in (("scopes", "scopes"), ("oauth_resource", "resource")):
+        if key in fields:
+            oauth[name] = fields.pop(key)
+    if auth:
+        fields["auth"] = auth
+    if oauth:
+        fields["oauth"] = {_camel_case(key): value for key, value in oauth.items()}
+
+
+def _camel_case(key: str) -> str:
+    return re.sub(r"_(.)", lambda found: found[1].upper(), key.lower()) if "_" in key else key

@@ -1,0 +1,166 @@
+"""Entries as people and scripts see them. Nothing here is expanded."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mcpkit.discovery.entry import Entry
+from mcpkit.discovery.servers import Discovery
+from mcpkit.discovery.variables import PLACEHOLDER
+from mcpkit.support.text import shorten
+
+HEADINGS = ("NAME", "STATE", "TRANSPORT", "TARGET", "PROVIDER", "SCOPE", "FILE")
+HIDDEN = "***"
+
+_SECRET_NAME = re.compile(
+    r"(?i)token|secret|passw|api.?key|credential(?!id)|cookie|authorization"
+    r"|(?<![a-z])(key|pass|pwd|pat|auth|dsn)(?![a-z])"
+)
+_USERINFO = re.compile(r"(?<=://)[^/\s]+(?=@)")
+_QUERY_VALUE = re.compile(r"(?<==)[^&#\s]+")
+
+
+def listing_json(found: Discovery) -> dict[str, Any]:
+    """What `mcpkit list --json` prints."""
+
+    def row(entry: Entry) -> dict[str, Any]:
+        return {
+            "name": entry.name,
+            "transport": entry.transport,
+            "command": entry.written.get("command"),
+            "args": entry.written.get("args", []),
+            "url": entry.written.get("url"),
+            "enabled": entry.enabled,
+            "trusted": entry.trusted,
+            "provider": entry.provider,
+            "scope": entry.scope,
+            "path": str(entry.path),
+        }
+
+    return {
+        "servers": [row(entry) for entry in found.servers],
+        "shadowed": [row(entry) for entry in found.shadowed],
+        "warnings": list(found.warnings),
+    }
+
+
+def listing_rows(found: Discovery) -> list[list[str]]:
+    """Rows under `HEADINGS`. Each shadowed entry follows the one that took its name."""
+    losers: dict[str, list[Entry]] = {}
+    for entry in found.shadowed:
+        losers.setdefault(entry.name, []).append(entry)
+
+    def row(entry: Entry, state: str) -> list[str]:
+        place = _short_path(entry.path, found.project)
+        return [
+            entry.name,
+            state,
+            entry.transport,
+            _target(entry),
+            entry.provider,
+            entry.scope,
+            place,
+        ]
+
+    rows = []
+    for entry in (*found.servers, *found.invalid):
+        state = "enabled" if entry.trusted else "untrusted"
+        rows.append(
+            row(entry, "invalid" if entry.problem else state if entry.enabled else "disabled")
+        )
+        rows += [row(loser, "shadowed") for loser in losers.get(entry.name, ())]
+    return rows
+
+
+def review(entry: Entry, found: Discovery) -> str:
+    """All that approving an entry allows. Only literal secrets are left out."""
+    lines = [f"{_show(entry.name)} from {entry.path}"]
+    for key, value in entry.written.items():
+        if key in ("env", "headers"):
+            for name, text in value.items():
+                lines.append(f"  {key} {_show(name)}: {_reviewed(entry, key, name, text)}")
+        elif key != "enabled" or not entry.enabled:
+            shown = entry.enabled if key == "enabled" else masked(value, key)
+            lines.append(f"  {_show(key)}: {_show(shown)}")
+    text = json.dumps(entry.written, default=str, ensure_ascii=False)
+    for name, declared in entry._definition.inputs.items():
+        if f"input:{name}" in text:
+            lines.append(f"  input {_show(name)}: {_show(declared)}")
+    for other in found.shadowed:
+        if other.name == entry.name and other.scope == "user":
+            lines.append(f"  It takes the place of your own server of that name in {other.path}.")
+    return "\n".join(lines)
+
+
+def _reviewed(entry: Entry, key: str, name: str, text: str) -> str:
+    if entry.indirect_values and text.startswith("!"):
+        return f"the output of the shell command {_show(text[1:])}"
+    if entry.indirect_values and (text in os.environ or re.fullmatch(r"[A-Z]+(_[A-Z\d]+)+", text)):
+        return f"the value of your environment variable {_show(text)}, if it is set"
+    return _show(masked(text, name if key == "env" else "secret"))
+
+
+def _show(value: Any) -> str:
+    """On one line, so that no value can pass for another field."""
+    if isinstance(value, str) and value.isprintable() and value == value.strip() != "":
+        return value
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return json.dumps(value, default=str, ensure_ascii=False)
+
+
+def masked(value: Any, name: str = "") -> Any:
+    """A copy without the literal values that their names, or places in a URL, mark as secret."""
+    if isinstance(value, Mapping):
+        return {key: masked(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [masked(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    if _SECRET_NAME.search(name) and not name.lower().endswith(("url", "uri")):
+        return _hide(value)
+    value = _USERINFO.sub(lambda found: _hide(found[0]), value)
+    address, mark, query = value.partition("?")
+    if name == "url":
+        query = _QUERY_VALUE.sub(lambda found: _hide(found[0]), query)
+    return address + mark + query
+
+
+def _hide(text: str) -> str:
+    """Keep what could be more than a secret: a placeholder, or a command."""
+    return text if not text or PLACEHOLDER.search(text) or text.startswith("!") else HIDDEN
+
+
+def literal_secrets(entry: Mapping[str, Any]) -> list[str]:
+    """The names of the `env` and header values that look like secrets written out."""
+    values = [pair for key in ("env", "headers") for pair in dict(entry.get(key) or {}).items()]
+    return [name for name, value in values if masked(value, name) != value]
+
+
+def _target(entry: Entry) -> str:
+    if url := entry.written.get("url"):
+        return shorten(masked(url, "url"), 100)
+    words = [entry.written.get("command", "")]
+    args = entry.written.get("args", [])
+    for previous, word in zip(["", *args], args, strict=False):
+        if previous.startswith("-") and "=" not in previous and _SECRET_NAME.search(previous):
+            word = _hide(word)
+        elif (pair := re.match(r"([\w-]+)(=|: )(.+)", word)) and _SECRET_NAME.search(pair[1]):
+            word = pair[1] + pair[2] + _hide(pair[3])
+        word = masked(word, "url" if "://" in word else "")
+        words.append(shlex.quote(word) if " " in word else word)
+    return shorten(" ".join(words), 100)
+
+
+def _short_path(path: Path, project: Path) -> str:
+    text = str(path)
+    for folder, label in ((project, ""), (Path.home(), f"~{os.sep}")):
+        if text.startswith(prefix := f"{folder}{os.sep}"):
+            return label + text.removeprefix(prefix)
+    return text

@@ -1,0 +1,103 @@
+"""Finds every configured server."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeAlias
+
+from mcpkit.discovery import capability
+from mcpkit.discovery.approvals import Approvals, read_approvals
+from mcpkit.discovery.entry import Entry, read_entry
+from mcpkit.discovery.explicit import NamedFile
+from mcpkit.discovery.known import warn_of_missing_plugins
+from mcpkit.discovery.provider import Definition, Provider, Scan
+from mcpkit.discovery.variables import Inputs
+from mcpkit.errors import ConfigError
+from mcpkit.support.text import suggestion
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """What was found, strongest first.
+
+    Attributes:
+        servers: The valid entry of each name, disabled and untrusted ones included.
+        invalid: Entries that won their name and cannot be used; each has a `problem`.
+        shadowed: Entries that lost their name.
+        warnings: All that was wrong with files, providers and the winning entries.
+    """
+
+    project: Path
+    servers: Sequence[Entry]
+    invalid: Sequence[Entry]
+    shadowed: Sequence[Entry]
+    warnings: Sequence[str]
+
+    def find(self, name: str) -> Entry:
+        """The entry that holds a name, valid or not."""
+        entries = {entry.name: entry for entry in (*self.servers, *self.invalid)}
+        if name not in entries:
+            cure = suggestion(name, entries) or " `mcpkit list` shows those that are."
+            raise ConfigError(f'Server "{name}" is not configured.{cure}')
+        return entries[name]
+
+
+def discover(
+    project: StrPath | None = None,
+    *,
+    config: StrPath | None = None,
+    trust_all: bool = False,
+    inputs: Inputs | None = None,
+) -> Discovery:
+    """Read every provider's files. Nothing is run or contacted, and no file can make it fail.
+
+    Args:
+        project: The project's folder; by default the working directory.
+        config: Read this file alone. Naming it approves it, and it must exist.
+        trust_all: Approve the project's entries for this call.
+        inputs: Values for `${input:id}` by id, or a function that is asked for each.
+    """
+    scan = Scan(project)
+    if config is None:
+        providers = capability.providers_of("servers", scan)
+        warn_of_missing_plugins(scan, [provider.name for provider in providers])
+    else:
+        named = NamedFile(config)
+        named.check(scan)
+        providers = [named]
+    approvals = Approvals()
+    if config is None and not trust_all:
+        try:
+            approvals = read_approvals(scan.project)
+        except ConfigError as error:
+            scan.warn(f"{error} Until then no project is trusted.")
+    switches: dict[str, bool] = {}
+    for provider in reversed(providers):
+        with capability.guarded(provider, scan):
+            switches.update(provider.switches(scan))
+
+    def read(provider: Provider, definition: Definition) -> Entry:
+        entry = read_entry(provider.name, definition, scan.project)
+        own = trust_all or entry.scope == "user"
+        trusted = own or (not entry.problem and approvals.cover(definition))
+        return replace(entry, trusted=trusted, enabled=switches.get(entry.name, entry.enabled))
+
+    kept, shadowed = capability.load(providers, scan, read)
+    entries = [entry.resolved(inputs) for entry in kept]
+    for entry in entries:
+        for text in filter(None, [entry.problem, *entry.warnings]):
+            scan.warn(f'Server "{entry.name}" in {entry.path}: {text.rstrip(".")}.')
+    if config is not None and not entries and not scan.warnings:
+        scan.warn(f'{named.path} defines no servers. They belong under "mcpServers".')
+    return Discovery(
+        scan.project,
+        servers=[entry for entry in entries if not entry.problem],
+        invalid=[entry for entry in entries if entry.problem],
+        shadowed=shadowed,
+        warnings=scan.warnings,
+    )

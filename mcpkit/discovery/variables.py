@@ -1,0 +1,138 @@
+"""Expands the placeholders in an entry. A value that was put in is never expanded again."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from mcpkit.discovery.documents import read_text
+from mcpkit.discovery.provider import Definition
+from mcpkit.errors import ConfigError
+from mcpkit.support.text import shorten
+
+PLACEHOLDER = re.compile(
+    r"\$\{(?P<body>(?:[^{}]|\{[^{}]*+\})*+)\}"
+    r"|\{(?P<braces>(?:env|file):[^{}]++)\}"
+    r"|\$(?P<dollar>[A-Za-z_]\w*)"
+)
+# Anything else between the braces is shell syntax that is meant for the child.
+_MEANT_FOR_US = re.compile(r"[A-Za-z_][\w.-]*(:[^-=+?\d].*)?")
+
+
+@dataclass(frozen=True)
+class Input:
+    """A value that a VS Code file leaves to the user, as `${input:id}`."""
+
+    id: str
+    server: str
+    description: str = ""
+    password: bool = False
+    default: str | None = field(default=None, repr=False)
+    options: Sequence[str] = ()
+
+
+Inputs: TypeAlias = Mapping[str, str] | Callable[[Input], str | None]
+
+
+class Expander:
+    """Expands one entry. Unless `active`, it opens no file and asks no question."""
+
+    def __init__(
+        self, definition: Definition, project: Path, inputs: Inputs | None, *, active: bool
+    ) -> None:
+        self._definition = definition
+        self._forms = definition.dialect.variables
+        self._project = project
+        self._inputs = inputs
+        self._active = active
+        self.unresolved: dict[str, str] = {}
+        self.unanswered: dict[str, Input] = {}
+
+    def expand(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return PLACEHOLDER.sub(self._replace, value)
+        if isinstance(value, list):
+            return [self.expand(item) for item in value]
+        if isinstance(value, Mapping):
+            return {key: self.expand(item) for key, item in value.items()}
+        return value
+
+    def _replace(self, found: re.Match[str]) -> str:
+        form = found.lastgroup or "body"
+        if form != "body" and form not in self._forms:
+            return found[0]
+        name, has_default, default = found[form].partition(":-")
+        try:
+            value = self._look_up(name, form)
+        except LookupError as reason:
+            if has_default:
+                return PLACEHOLDER.sub(self._replace, default)
+            if _MEANT_FOR_US.fullmatch(name):
+                self.unresolved[shorten(found[0], 100)] = reason.args[0]
+            return found[0]
+        return found[0] if value is None else value
+
+    def _look_up(self, name: str, form: str) -> str | None:
+        kind, _, rest = name.partition(":")
+        if "editor" in self._forms and (value := self._editor_value(kind)):
+            return value
+        if kind == "input" and "input" in self._forms:
+            return self._answer(rest) if self._active else None
+        if kind == "file" and rest and ("file" in self._forms or form == "braces"):
+            return self._file(rest) if self._active else None
+        variable = rest if kind == "env" and rest else name
+        if not re.fullmatch(r"[\w()]+", variable):
+            raise LookupError("mcpkit does not know this form")
+        if variable not in os.environ:
+            raise LookupError(f"set the environment variable {variable}")
+        return os.environ[variable]
+
+    def _editor_value(self, name: str) -> str | None:
+        if name in ("workspaceFolder", "workspaceRoot", "cwd"):
+            return str(self._project)
+        if name == "userHome":
+            return str(Path.home())
+        names = {"workspaceFolderBasename": self._project.name}
+        return os.sep if name in ("pathSeparator", "/") else names.get(name)
+
+    def _file(self, name: str) -> str:
+        path = self._definition.path.parent / expand_home(name)
+        try:
+            found = read_text(path)
+        except (ConfigError, ValueError) as error:
+            raise LookupError(str(error).rstrip(".")) from None
+        if found is None:
+            raise LookupError(f"{path} does not exist")
+        return found[0].strip()
+
+    def _answer(self, name: str) -> str:
+        declared = self._definition.inputs.get(name, {})
+        options = declared.get("options")
+        question = Input(
+            name,
+            self._definition.name,
+            str(declared.get("description") or ""),
+            # An input that was never declared may well be a secret.
+            password=bool(declared.get("password", not declared)),
+            default=None if declared.get("default") is None else str(declared["default"]),
+            options=[
+                str(option.get("value", "") if isinstance(option, dict) else option)
+                for option in (options if isinstance(options, list) else ())
+            ],
+        )
+        supplied = self._inputs
+        answer = supplied(question) if callable(supplied) else (supplied or {}).get(name)
+        if answer is None:
+            self.unanswered[name] = question
+            answer = question.default
+        if answer is None:
+            raise LookupError("it is asked for at a terminal, or supplied as an input")
+        return answer
+
+
+def expand_home(path: str) -> str:
+    return str(Path.home()) + path[1:] if re.match(r"~($|[/\\])", path) else path

@@ -1,0 +1,318 @@
+"""Changes mcpkit's own config files. Each function returns a sentence that says what it did."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mcpkit.discovery.approvals import editing_approvals, fingerprint, read_approvals
+from mcpkit.discovery.builtin import FORMAT_VERSION, OWN, check_format, own_file
+from mcpkit.discovery.documents import dig
+from mcpkit.discovery.editing import Draft, editing
+from mcpkit.discovery.entry import Entry, invalid
+from mcpkit.discovery.fields import SWITCHES, read_fields, structural_faults
+from mcpkit.discovery.listing import literal_secrets
+from mcpkit.discovery.provider import Definition, Scan, Scope
+from mcpkit.discovery.servers import StrPath, discover
+from mcpkit.discovery.variables import Expander
+from mcpkit.errors import ConfigError
+from mcpkit.support.files import make_state_dir
+from mcpkit.support.text import quoted
+
+_SERVERS = "mcpServers"
+_LISTS = {True: "enabledServers", False: "disabledServers"}
+
+
+def validate_server(entry: Mapping[str, Any]) -> list[str]:
+    """What is wrong with an entry of mcpkit's format. Here a missing type means stdio."""
+    faults: list[str] = []
+    try:
+        fields = read_fields(entry, replace(OWN, bare_url="stdio"), faults.append)
+    except ConfigError as error:
+        return [str(error)]
+    faults = [fault.partition(", so ")[0] for fault in faults] + structural_faults(fields)
+    remote = fields["type"] in ("http", "sse") and "url" in fields
+    if remote and not re.match(r"(?i)https?://[^\s/]|\$\{", fields["url"]):
+        faults.append('"url" must start with http:// or https://')
+    return faults
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[a-zA-Z0-9_.-]{1,100}", name):
+        raise ConfigError(
+            f"Invalid server name {quoted(name)}: use 1 to 100 characters, "
+            'each a letter, a digit, "_", "." or "-".'
+        )
+
+
+@dataclass(frozen=True)
+class _File:
+    """The file to change: mcpkit's own in a scope, or one that the user named."""
+
+    project: Path
+    scope: Scope
+    config: StrPath | None
+
+    @classmethod
+    def at(cls, scope: str, project: StrPath | None, config: StrPath | None) -> _File:
+        if scope not in ("project", "user"):
+            raise ConfigError(f'The scope must be "project" or "user", not {quoted(scope)}.')
+        return cls(
+            Scan(project).project, "user" if config or scope == "user" else "project", config
+        )
+
+    @property
+    def path(self) -> Path:
+        if self.config:
+            return Path(self.config).expanduser().absolute()
+        return own_file(self.scope, self.project)
+
+    @contextmanager
+    def edit(self) -> Iterator[Draft]:
+        make_state_dir()
+        with editing(self.path, private=self.scope == "user") as draft:
+            check_format(self.path, draft.get("version"))
+            if self.config and draft.value and not isinstance(draft.get(_SERVERS), dict):
+                raise ConfigError(
+                    f'{self.path} has no "{_SERVERS}" object, so it is not in mcpkit\'s format. '
+                    "Change it by hand, or with the tool that owns it."
+                )
+            before = draft.text
+            yield draft
+            if draft.text != before and not self.config and "version" not in draft.value:
+                draft.set(["version"], FORMAT_VERSION)
+
+    def _definition(self, name: str, draft: Draft) -> Definition:
+        listed = draft.get("inputs")
+        inputs = {str(dig(one, ["id"])): one for one in listed} if isinstance(listed, list) else {}
+        return Definition(name, draft.get(_SERVERS, name), self.path, dialect=OWN, inputs=inputs)
+
+    def trusts(self, name: str, draft: Draft) -> bool:
+        if self.scope == "user":
+            return True
+        return read_approvals(self.project).cover(self._definition(name, draft))
+
+    def approve(self, name: str, draft: Draft) -> None:
+        """Approve the entry as the draft has it, or forget it if the draft has none."""
+        if self.scope == "project":
+            with editing_approvals(self.project) as approvals:
+                approvals.servers.pop(name, None)
+                if draft.get(_SERVERS, name) is not None:
+                    approvals.servers[name] = fingerprint(self._definition(name, draft))
+
+
+def add_server(
+    name: str,
+    entry: Mapping[str, Any],
+    *,
+    token: str | None = None,
+    scope: Scope = "project",
+    project: StrPath | None = None,
+    config: StrPath | None = None,
+) -> str:
+    """Add an entry, which needs no further approval. A token goes to the credential store."""
+    check_name(name)
+    _check(entry, token)
+    file = _File.at(scope, project, config)
+    with _stored(token, name, entry) as auth, file.edit() as draft:
+        if name in (draft.get(_SERVERS) or ()):
+            raise ConfigError(f'Server "{name}" already exists in {file.path}')
+        draft.set([_SERVERS, name], {**entry, **auth})
+        file.approve(name, draft)
+    notes = [f'Added "{name}" to {file.path}.']
+    winner = discover(file.project, config=config).find(name)
+    if winner.path.resolve() != file.path.resolve():
+        notes.append(f"It is shadowed by the entry in {winner.path}.")
+    elif not winner.enabled and entry.get("enabled", True):
+        notes.append(f"That name is disabled; `mcpkit enable {name}` turns it on.")
+    if file.scope == "project" and (secrets := literal_secrets(entry)):
+        notes.append(
+            f"{', '.join(secrets)} may be secret, and this file is part of the project. "
+            "Prefer ${VARIABLE}, --token or --scope user."
+        )
+    return " ".join(notes)
+
+
+def update_server(
+    name: str,
+    changes: Mapping[str, Any],
+    *,
+    token: str | None = None,
+    scope: Scope | None = None,
+    project: StrPath | None = None,
+    config: StrPath | None = None,
+) -> str:
+    """Set some keys of an entry; None removes one. An unapproved entry stays unapproved."""
+    file = _holder(name, scope, project, config)
+    with file.edit() as draft:
+        old = _existing(name, draft)
+        if not isinstance(old, dict):
+            raise ConfigError(invalid(["the entry must be an object; remove it and add it again"]))
+        new = {key: value for key, value in {**old, **changes}.items() if value is not None}
+        # The entry is already in use, where a bare URL is taken for HTTP.
+        _check({"type": "http", **new} if "url" in new and "command" not in new else new, token)
+        trusted = file.trusts(name, draft)
+        with _stored(token, name, new) as auth:
+            for key, value in {**changes, **auth}.items():
+                draft.set([_SERVERS, name, key], value)
+            if trusted:
+                file.approve(name, draft)
+    if trusted:
+        _release_credential(old, file)
+    return f'Updated "{name}" in {file.path}.'
+
+
+def remove_server(
+    name: str,
+    *,
+    scope: Scope | None = None,
+    project: StrPath | None = None,
+    config: StrPath | None = None,
+) -> str:
+    """Remove an entry, with its approval and the token that was stored for it."""
+    file = _holder(name, scope, project, config)
+    with file.edit() as draft:
+        old = _existing(name, draft)
+        trusted = file.trusts(name, draft)
+        draft.set([_SERVERS, name], None)
+        file.approve(name, draft)
+    if trusted:  # Otherwise a clone could name, and so destroy, a credential of the user's.
+        _release_credential(old, file)
+    left = [one for one in discover(file.project, config=config).servers if one.name == name]
+    unshadowed = f" The entry in {left[0].path} now has that name." if left else ""
+    return f'Removed "{name}" from {file.path}.{unshadowed}'
+
+
+def set_enabled(
+    name: str,
+    enabled: bool,
+    *,
+    scope: Scope | None = None,
+    project: StrPath | None = None,
+    config: StrPath | None = None,
+) -> str:
+    """Turn a server on or off, by default in its own scope. Another tool's file is not touched."""
+    entry = discover(project, config=config).find(name)
+    file = _File.at(scope or entry.scope, project, config)
+    if scope is None and config is None:
+        _unlist(name, not enabled, replace(file, scope="project"))
+    _unlist(name, not enabled, file)
+    in_place = False
+    if entry.path.resolve() == file.path.resolve():
+        with file.edit() as draft:
+            if in_place := isinstance(draft.get(_SERVERS, name), dict):
+                trusted = file.trusts(name, draft)
+                for key in SWITCHES:
+                    draft.set([_SERVERS, name, key], enabled if key == "enabled" else None)
+                if trusted:
+                    file.approve(name, draft)
+    entry = discover(project, config=config).find(name)
+    if entry.enabled != enabled or not (enabled or in_place):
+        with file.edit() as draft:
+            draft.set([_LISTS[enabled]], [*_others(draft, _LISTS[enabled], name), name])
+            if enabled and file.scope == "project":
+                with editing_approvals(file.project) as approvals:
+                    approvals.enabled = sorted({*approvals.enabled, name})
+        entry = discover(project, config=config).find(name)
+    text = f'{"Enabled" if enabled else "Disabled"} "{name}" in {file.path}.'
+    if entry.enabled != enabled:
+        return f"{text} In this project, {own_file('project', file.project)} overrides that."
+    if enabled and not entry.trusted:
+        return f"{text} It still needs approval: run `mcpkit trust`."
+    return text
+
+
+def approve(entries: Iterable[Entry]) -> None:
+    """Record approval of entries exactly as they were discovered, whatever the files hold now."""
+    pending = [entry for entry in entries if entry.scope == "project" and not entry.problem]
+    for project in {entry._project for entry in pending}:
+        with editing_approvals(project) as approvals:
+            for entry in pending:
+                if entry._project == project:
+                    approvals.servers[entry.name] = fingerprint(entry._definition)
+
+
+def revoke(names: Iterable[str], *, project: StrPath | None = None) -> None:
+    """Withdraw the approval of a project's entries."""
+    with editing_approvals(Scan(project).project) as approvals:
+        for name in names:
+            approvals.servers.pop(name, None)
+
+
+def _check(entry: Mapping[str, Any], token: str | None) -> None:
+    if faults := validate_server(entry):
+        raise ConfigError(invalid(faults))
+    if token is not None and not entry.get("url"):
+        raise ConfigError("--token requires --url (HTTP/SSE transport).")
+
+
+def _existing(name: str, draft: Draft) -> Any:
+    if (entry := draft.get(_SERVERS, name)) is None:
+        raise ConfigError(f'Server "{name}" not found under "{_SERVERS}" in {draft.path}.')
+    return entry
+
+
+def _holder(name: str, scope: str | None, project: StrPath | None, config: StrPath | None) -> _File:
+    """The file of ours that defines a name, the project's before the user's."""
+    if scope or config:
+        return _File.at(scope or "user", project, config)
+    for file in (_File.at(scope, project, None) for scope in ("project", "user")):
+        if Draft(file.path).get(_SERVERS, name) is not None:
+            return file
+    entry = discover(project).find(name)
+    raise ConfigError(
+        f'Server "{name}" is defined in {entry.path}, which mcpkit does not change. '
+        "Edit that file, or turn the server off with `mcpkit disable`."
+    )
+
+
+def _others(draft: Draft, key: str, name: str) -> list[Any]:
+    listed = draft.get(key) or []
+    return [one for one in (listed if isinstance(listed, list) else [listed]) if one != name]
+
+
+def _unlist(name: str, enabled: bool, file: _File) -> None:
+    """Take a name off a file's list of enabled, or of disabled, servers."""
+    key = _LISTS[enabled]
+    if name in Scan(file.project).names(file.path, key):
+        with file.edit() as draft:
+            draft.set([key], _others(draft, key, name) or None)
+    if enabled and file.scope == "project" and name in read_approvals(file.project).enabled:
+        with editing_approvals(file.project) as approvals:
+            approvals.enabled = [one for one in approvals.enabled if one != name]
+
+
+@contextmanager
+def _stored(token: str | None, name: str, entry: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Store a token and give the keys that refer to it. A failure takes it out again."""
+    if token is None:
+        yield {}
+        return
+    from mcpkit.transports.credentials import CredentialStore
+
+    here = Definition(name, entry, Path.cwd(), dialect=OWN)
+    url = Expander(here, here.path, None, active=False).expand(entry["url"])
+    credential_id = f"{name}-{os.urandom(6).hex()}"
+    CredentialStore().save_token(credential_id, token, resource=url)
+    try:
+        yield {"auth": {"type": "oauth", "credentialId": credential_id}}
+    except BaseException:
+        CredentialStore().delete(credential_id)
+        raise
+
+
+def _release_credential(entry: Any, file: _File) -> None:
+    """Delete the credential of an entry that has gone, unless another entry uses it."""
+    keys = ("auth", "credentialId")
+    if isinstance(credential_id := dig(entry, keys), str):
+        found = discover(file.project, config=file.config)
+        others = (*found.servers, *found.invalid, *found.shadowed)
+        if all(dig(other.written, keys) != credential_id for other in others):
+            from mcpkit.transports.credentials import CredentialStore
+
+            CredentialStore().delete(credential_id)
