@@ -1,0 +1,332 @@
+"""The client of one server."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Self, TypeVar, Unpack
+
+import anyio
+
+from mcpkit.client import types
+from mcpkit.client.channel import Channel
+from mcpkit.client.eras import Era
+from mcpkit.client.settings import ClientOptions, Settings, Target, checked
+from mcpkit.client.tasks import Follower
+from mcpkit.client.types import CallNext, CallOptions, Middleware, Request, Task
+from mcpkit.errors import McpkitError, ProtocolError, TransportError
+from mcpkit.protocol.content import ResourceContents, ToolResult, contents_from_wire, optional
+from mcpkit.protocol.messages import Json
+from mcpkit.protocol.names import HEADER_MISMATCH, INVALID_PARAMS, METHOD_NOT_FOUND
+from mcpkit.support.text import quoted
+from mcpkit.transports.connection import encode_outgoing, undelivered
+
+T = TypeVar("T")
+
+MAX_PAGES = 1000
+_CALL_OPTIONS = CallOptions.__optional_keys__
+
+
+class Client:
+    """A connection to a Server object, a URL, a command (as a list) or a ServerConfig.
+
+    Use it with `async with`, or call `connect` and `close`, which may come from different tasks.
+    """
+
+    def __init__(self, target: Target, **options: Unpack[ClientOptions]) -> None:
+        self._settings = Settings(target, options)
+        self._channel: Channel | None = None
+        self._chain: CallNext = lambda request: self._open().send(request)
+        for middleware in reversed(self._settings.middleware):
+            self._chain = _wrap(middleware, self._chain)
+
+    def __repr__(self) -> str:
+        return f"<Client of {self._settings.label}>"
+
+    async def __aenter__(self) -> Self:
+        await self.connect()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def connect(self) -> None:
+        """Start or reach the server. A client that was closed or lost may connect again."""
+        old = self._channel
+        if old and not old.closing:
+            raise McpkitError("This client is already connected. Make another, or close it first.")
+        self._channel = channel = Channel(self._settings)
+        try:
+            await channel.opened()
+        except BaseException:
+            await channel.close()
+            raise
+        finally:
+            if old:
+                await old.close()
+
+    async def close(self) -> None:
+        """Cancel what is in flight, and end the session or the server's whole process tree."""
+        if self._channel:
+            await self._channel.close()
+
+    def _open(self) -> Channel:
+        if self._channel is None or not self._channel.ready:
+            text = "The client is not connected. Use it in a `with` block, or call connect()."
+            raise undelivered(TransportError(text))
+        return self._channel
+
+    @property
+    def _era(self) -> Era:
+        return self._open().era
+
+    @property
+    def connected(self) -> bool:
+        return bool(self._channel and self._channel.ready and not self._channel.closing)
+
+    @property
+    def protocol_version(self) -> str:
+        return self._era.version
+
+    @property
+    def server_info(self) -> types.ServerInfo:
+        return self._era.server_info
+
+    @property
+    def capabilities(self) -> Json:
+        """The server's, as it sent them."""
+        return self._era.capabilities
+
+    @property
+    def instructions(self) -> str | None:
+        return self._era.instructions
+
+    async def list_tools(self, **options: Unpack[CallOptions]) -> list[types.Tool]:
+        return await self._list("tools/list", "tools", types.Tool, options)
+
+    async def list_resources(self, **options: Unpack[CallOptions]) -> list[types.Resource]:
+        return await self._list("resources/list", "resources", types.Resource, options)
+
+    async def list_resource_templates(
+        self, **options: Unpack[CallOptions]
+    ) -> list[types.ResourceTemplate]:
+        method = "resources/templates/list"
+        return await self._list(method, "resourceTemplates", types.ResourceTemplate, options)
+
+    async def list_prompts(self, **options: Unpack[CallOptions]) -> list[types.Prompt]:
+        return await self._list("prompts/list", "prompts", types.Prompt, options)
+
+    async def call_tool(
+        self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
+    ) -> ToolResult:
+        """Run a tool to its end. A failure of the tool itself is a result with `is_error`."""
+        params = {"name": name, "arguments": _arguments(arguments)}
+        return types.tool_result(await self._request("tools/call", params, options))
+
+    async def read_resource(
+        self, uri: str, **options: Unpack[CallOptions]
+    ) -> list[ResourceContents]:
+        result = await self._request("resources/read", {"uri": uri}, options)
+        return types.each(contents_from_wire, result.get("contents"), "part of a resource")
+
+    async def get_prompt(
+        self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
+    ) -> types.PromptResult:
+        """Arguments travel as text, so other values are sent as JSON."""
+        params = {"name": name, "arguments": _as_text(arguments)}
+        return types.prompt_result(await self._request("prompts/get", params, options))
+
+    async def complete(
+        self,
+        argument: str,
+        value: str = "",
+        *,
+        prompt: str | None = None,
+        template: str | None = None,
+        context: Mapping[str, Any] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> types.Completion:
+        """Suggest values for an argument of a prompt or a template, given those in `context`."""
+        if (prompt is None) == (template is None):
+            raise McpkitError("complete() needs either prompt=NAME or template=URI_TEMPLATE.")
+        params: Json = {"argument": {"name": argument, "value": value}}
+        if prompt is None:
+            params["ref"] = {"type": "ref/resource", "uri": template}
+        else:
+            params["ref"] = {"type": "ref/prompt", "name": prompt}
+        if context:
+            params["context"] = {"arguments": _as_text(context)}
+        return types.completion(await self._request("completion/complete", params, options))
+
+    async def subscribe(self, uri: str) -> None:
+        """Have changes to a resource reported to `on_change`."""
+        await self._era.subscribe(uri, True)
+
+    async def unsubscribe(self, uri: str) -> None:
+        await self._era.subscribe(uri, False)
+
+    async def ping(self, **options: Unpack[CallOptions]) -> None:
+        """Return once the server has answered."""
+        await self._request("ping", {}, options)
+
+    async def start_tool(
+        self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
+    ) -> Task | ToolResult:
+        """Like `call_tool`; but if the server makes a task of the call, return that at once."""
+        params = {"name": name, "arguments": _arguments(arguments)}
+        result = await self._request("tools/call", params, options, wait=False)
+        is_task = result.get("resultType") == "task"
+        return self._task(result) if is_task else types.tool_result(result)
+
+    async def get_task(self, id: str, **options: Unpack[CallOptions]) -> Task:
+        return self._task(await self._request("tasks/get", {"taskId": id}, options))
+
+    async def wait_task(self, id: str, **options: Unpack[CallOptions]) -> ToolResult:
+        """Follow a task to its result. Giving up leaves it running."""
+        return types.tool_result(await self._follower(id, options).follow(None))
+
+    async def cancel_task(self, id: str, **options: Unpack[CallOptions]) -> None:
+        await self._request("tasks/cancel", {"taskId": id}, options)
+
+    async def request(
+        self,
+        method: str,
+        params: Mapping[str, Any] | None = None,
+        *,
+        answer: bool = True,
+        wait: bool = True,
+        **options: Unpack[CallOptions],
+    ) -> Json:
+        """Send any request, and return its result as it came.
+
+        With `answer=False` an `input_required` result is returned instead of being answered,
+        and with `wait=False` a task is returned instead of being followed.
+        """
+        return await self._request(method, _arguments(params), options, answer, wait)
+
+    def _merged(self, given: CallOptions) -> CallOptions:
+        defaults = self._settings.defaults
+        if not given:
+            return defaults
+        options: CallOptions = defaults | checked(given, _CALL_OPTIONS)
+        if given.get("on_input"):  # What is given for the call beats the client's callbacks.
+            options["on_elicit"], options["on_sample"] = (
+                given.get("on_elicit"),
+                given.get("on_sample"),
+            )
+        return options
+
+    async def _send(self, method: str, params: Json, options: CallOptions) -> Json:
+        meta = {**(params.get("_meta") or {}), **(options.get("meta") or {})}
+        return await self._chain(Request(method, {**params, "_meta": meta}, options))
+
+    async def _request(
+        self, method: str, params: Json, given: CallOptions, answer: bool = True, wait: bool = True
+    ) -> Json:
+        options = self._merged(given)
+        sent, rounds, relisted = params, 0, False
+        while True:
+            try:
+                result = await self._send(method, sent, options)
+            except ProtocolError as error:
+                if error.code != HEADER_MISMATCH or method != "tools/call" or relisted:
+                    raise
+                # The tool did not run. Its schema says which arguments go in headers.
+                await self.list_tools(refresh=True, meta=options.get("meta"))
+                relisted = True
+                continue
+            kind = result.get("resultType")
+            if kind == "complete" or kind is None:
+                return result
+            if kind == "task" and method == "tools/call":
+                return await self._see_through(result, given) if wait else result
+            label = self._settings.label
+            if kind != "input_required":
+                raise TransportError(f"{label} gave {method} the unknown result {quoted(kind)}.")
+            if not answer:
+                return result
+            if (rounds := rounds + 1) > self._settings.max_rounds:
+                raise McpkitError(
+                    f"{label} still asks for input after {rounds - 1} rounds. "
+                    "Check the answers, or raise max_rounds."
+                )
+            sent = {k: v for k, v in params.items() if k not in ("inputResponses", "requestState")}
+            if asked := optional(result, "inputRequests", dict):
+                sent["inputResponses"] = await self._era.session.ask(asked, options)
+            else:
+                await anyio.sleep(min(0.025 * 2**rounds, 1))  # The server only wants more time.
+            if result.get("requestState") is not None:
+                sent["requestState"] = result["requestState"]
+
+    def _task(self, raw: Json) -> Task:
+        try:
+            return Task(raw)
+        except ValueError as error:
+            raise TransportError(f"{self._settings.label} sent a bad task: {error}.") from None
+
+    def _follower(self, id: str, given: CallOptions) -> Follower:
+        session, rounds = self._era.session, self._settings.max_rounds
+        return Follower(session, self._send, id, self._merged(given), given.get("timeout"), rounds)
+
+    async def _see_through(self, raw: Json, given: CallOptions) -> Json:
+        id, channel = self._task(raw).id, self._open()
+        follower = self._follower(id, given)
+        cancel = partial(self.cancel_task, id, meta=given.get("meta"))
+        with channel.undoing(cancel, unless=lambda: follower.ended):
+            return await follower.follow(raw)
+
+    async def _list(
+        self, method: str, key: str, read: Callable[[Json], T], options: CallOptions
+    ) -> list[T]:
+        items: list[Any] = []
+        cursors: set[str] = set()
+        params: Json = {}
+        restarted = False
+        while True:
+            try:
+                page = await self._request(method, params, options)
+            except ProtocolError as error:
+                if error.code == METHOD_NOT_FOUND and not params and key not in self.capabilities:
+                    return []  # The server has none, and need not know the method.
+                if error.code != INVALID_PARAMS or not params or restarted:
+                    raise
+                # The cursor has gone stale.
+                items, cursors, params, restarted = [], set(), {}, True
+                options = options | {"refresh": True}
+                continue
+            items += optional(page, key, list) or ()
+            cursor = optional(page, "nextCursor", str)
+            if cursor is None or (not cursor and (not page.get(key) or "" in cursors)):
+                return types.each(read, _distinct(items) if params else items, key[:-1])
+            if cursor in cursors or len(cursors) + 1 >= MAX_PAGES:
+                raise TransportError(
+                    f"{self._settings.label} pages {method} without end: it repeats a cursor, "
+                    f"or has over {MAX_PAGES:,} pages. Page it yourself with request()."
+                )
+            cursors.add(cursor)
+            params = {"cursor": cursor}
+
+
+def _wrap(middleware: Middleware, call_next: CallNext) -> CallNext:
+    return lambda request: middleware(request, call_next)
+
+
+def _distinct(items: list[Any]) -> list[Any]:
+    """Pages may overlap when the list changes between them."""
+    return list({repr(item): item for item in items}.values())
+
+
+def _arguments(arguments: Mapping[str, Any] | None) -> Json:
+    if type(arguments) is dict:
+        return arguments
+    if arguments is not None and not isinstance(arguments, Mapping):
+        raise McpkitError(f"Arguments must be a dict, not a {type(arguments).__name__}.")
+    return dict(arguments or {})
+
+
+def _as_text(arguments: Mapping[str, Any] | None) -> dict[str, str]:
+    return {
+        name: value if isinstance(value, str) else encode_outgoing(value).decode()
+        for name, value in _arguments(arguments).items()
+        if value is not None
+    }

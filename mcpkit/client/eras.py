@@ -1,0 +1,312 @@
+"""All that differs between 2026-07-28 and the handshake revisions, behind one interface."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+
+import anyio
+
+from mcpkit.client.session import Call, Session
+from mcpkit.client.types import CallOptions, Change, ServerInfo
+from mcpkit.errors import McpkitError, ProtocolError
+from mcpkit.protocol.content import optional
+from mcpkit.protocol.messages import Json
+from mcpkit.protocol.names import (
+    CAPABILITIES_KEY,
+    CLIENT_INFO_KEY,
+    LEGACY_VERSIONS,
+    LIST_CHANGES,
+    LOG_LEVEL_KEY,
+    METHOD_NOT_FOUND,
+    MODERN_VERSION,
+    RESOURCE_UPDATED,
+    SERVER_INFO_KEY,
+    SUBSCRIPTION_KEY,
+    TASKS_EXTENSION,
+    UNSUPPORTED_VERSION,
+    VERSION_KEY,
+)
+from mcpkit.support.loop import Background
+from mcpkit.support.text import quoted
+from mcpkit.transports.connection import SessionExpiredError, log
+
+# How long to wait for a server to confirm that it will report changes.
+ACK_SECONDS = 5.0
+MAX_BACKOFF_SECONDS = 30.0
+_LISTS: tuple[Literal["tools", "prompts", "resources"], ...] = ("tools", "prompts", "resources")
+
+
+class Era(ABC):
+    version: str
+
+    def __init__(
+        self, session: Session, info: Json, log_level: str, on_change: Callable[[Change], None]
+    ) -> None:
+        self.session = session
+        self.capabilities: Json = {}
+        self.instructions: str | None = None
+        self.server_info = ServerInfo({})
+        self._info = info
+        self._log_level = log_level
+        self._on_change = on_change
+        self._uris: set[str] = set()
+        self._lock = anyio.Lock()
+
+    @abstractmethod
+    def greet(self) -> Call:
+        """Send the first request."""
+
+    @abstractmethod
+    async def accept(self, result: Json) -> None:
+        """Take the answer to `greet`, and get ready for requests."""
+
+    @abstractmethod
+    async def request(self, method: str, params: Json, options: CallOptions) -> Json:
+        """Send `params`, which this may change, and which has a `_meta`."""
+
+    @abstractmethod
+    async def subscribe(self, uri: str, wanted: bool) -> None: ...
+
+    @abstractmethod
+    async def watch_lists(self) -> None:
+        """Make sure that changes to the lists are reported."""
+
+    def _describe(self, result: Json, server_info: Json | None) -> None:
+        self.capabilities = optional(result, "capabilities", dict) or {}
+        self.instructions = optional(result, "instructions", str)
+        self.server_info = ServerInfo(server_info or optional(result, "serverInfo", dict) or {})
+        self.session.on_notification = self._notified
+
+    def offers(self, kind: str, feature: str) -> bool:
+        return bool((optional(self.capabilities, kind, dict) or {}).get(feature))
+
+    def _notified(self, method: str, params: Json) -> None:
+        if method == RESOURCE_UPDATED and (uri := optional(params, "uri", str)):
+            self._on_change(Change("resource", uri))
+        for kind in _LISTS:
+            if method == LIST_CHANGES[f"{kind}ListChanged"]:
+                self._on_change(Change(kind))
+
+    def missed(self, expired: bool = False) -> None:
+        """After a gap, anything may have changed."""
+        for kind in _LISTS:
+            if kind in self.capabilities:
+                self._on_change(Change(kind))
+        for uri in sorted(self._uris):
+            self._on_change(Change("resource", uri))
+
+    def close(self) -> None:
+        self.session.stop()
+
+
+class Modern(Era):
+    version = MODERN_VERSION
+    _lists = False
+    _listener: _Listener | None = None
+
+    def stamp(self, params: Json, options: CallOptions) -> Json:
+        meta = params["_meta"]
+        meta[VERSION_KEY] = MODERN_VERSION
+        meta.setdefault(CLIENT_INFO_KEY, self._info)
+        if CAPABILITIES_KEY not in meta:
+            declared = self.session.inputs.capabilities(options)
+            meta[CAPABILITIES_KEY] = {"extensions": {TASKS_EXTENSION: {}}, **declared}
+        if options.get("on_log"):
+            meta.setdefault(LOG_LEVEL_KEY, self._log_level)
+        return params
+
+    def greet(self) -> Call:
+        params = self.stamp({"_meta": {}}, self.session.defaults)
+        return self.session.start("server/discover", params, {})
+
+    async def accept(self, result: Json) -> None:
+        meta = optional(result, "_meta", dict) or {}
+        self._describe(result, optional(meta, SERVER_INFO_KEY, dict))
+
+    async def request(self, method: str, params: Json, options: CallOptions) -> Json:
+        if method == "ping":  # Gone from this revision; this is its nearest kin.
+            method = "server/discover"
+        session = self.session
+        return await session.finish(session.start(method, self.stamp(params, options), options))
+
+    async def watch_lists(self) -> None:
+        if not self._lists and any(self.offers(kind, "listChanged") for kind in _LISTS):
+            self._lists = True
+            with suppress(McpkitError):  # The listener has logged it.
+                await self._listen()
+
+    async def subscribe(self, uri: str, wanted: bool) -> None:
+        if wanted == (uri in self._uris):
+            return
+        self._uris ^= {uri}
+        try:
+            granted = await self._listen()
+            if wanted and granted is not None and uri not in granted:
+                text = f"{self.session.label} does not report changes to {quoted(uri)}."
+                raise ProtocolError(METHOD_NOT_FOUND, text)
+        except BaseException:
+            self._uris.discard(uri)
+            raise
+
+    async def _listen(self) -> list[str] | None:
+        """Replace the stream, the new before the old goes. Returns the URIs that it covers."""
+        async with self._lock:
+            kinds = [kind for kind in _LISTS if self._lists and self.offers(kind, "listChanged")]
+            wanted: Json = {f"{kind}ListChanged": True for kind in kinds}
+            if self._uris:
+                wanted["resourceSubscriptions"] = sorted(self._uris)
+            old, new = self._listener, _Listener(self, wanted) if wanted else None
+            self._listener = new
+            try:
+                return await new.confirmed() if new else []
+            except BaseException:
+                if old:
+                    self._listener, old = old, new
+                raise
+            finally:
+                if old:
+                    old.task.cancel()
+
+    def _notified(self, method: str, params: Json) -> None:
+        if method == "notifications/subscriptions/acknowledged" and self._listener:
+            self._listener.acknowledged(params)
+        else:
+            super()._notified(method, params)
+
+    def close(self) -> None:
+        if self._listener:
+            self._listener.task.cancel()
+        super().close()
+
+
+class _Listener:
+    """Keeps one `subscriptions/listen` request open, sending it again when it ends."""
+
+    def __init__(self, era: Modern, wanted: Json) -> None:
+        self._era = era
+        self._wanted = wanted
+        self._call: Call | None = None
+        self._granted: Json | None = None
+        self._error: McpkitError | None = None
+        self._settled = anyio.Event()
+        self.task = Background(self._run)
+
+    async def confirmed(self) -> list[str] | None:
+        with anyio.move_on_after(ACK_SECONDS):
+            await self._settled.wait()
+        if self._granted is not None:
+            return optional(self._granted, "resourceSubscriptions", list) or []
+        if self._error:
+            raise self._error
+        return None
+
+    def acknowledged(self, params: Json) -> None:
+        id = (optional(params, "_meta", dict) or {}).get(SUBSCRIPTION_KEY)
+        if self._call and id in (self._call.id, str(self._call.id), None):
+            if self._settled.is_set():
+                self._era.missed()
+            self._granted = optional(params, "notifications", dict) or {}
+            self._settled.set()
+
+    async def _run(self) -> None:
+        session, delay = self._era.session, 0.125
+        while not session.lost:
+            began = anyio.current_time()
+            try:
+                params = self._era.stamp({"_meta": {}, "notifications": self._wanted}, {})
+                self._call = session.start("subscriptions/listen", params, {})
+                await session.finish(self._call)
+            except McpkitError as error:
+                log.debug("%s stopped reporting changes: %s", session.label, error)
+                self._error = error
+            self._settled.set()
+            if isinstance(self._error, ProtocolError) and self._error.code == METHOD_NOT_FOUND:
+                return
+            lasted = anyio.current_time() - began > 5
+            delay = 0.25 if lasted else min(delay * 2, MAX_BACKOFF_SECONDS)
+            await anyio.sleep(delay)
+        self._error = session.lost
+        self._settled.set()
+
+
+class Legacy(Era):
+    version = LEGACY_VERSIONS[0]
+    _generation = 0
+    _level_set = False
+
+    def greet(self, options: CallOptions | None = None) -> Call:
+        declared = dict(self.session.inputs.capabilities(self.session.defaults))
+        params = {"protocolVersion": self.version, "capabilities": declared}
+        return self.session.start("initialize", params | {"clientInfo": self._info}, options or {})
+
+    async def accept(self, result: Json) -> None:
+        version = result.get("protocolVersion")
+        if version not in LEGACY_VERSIONS:
+            raise no_common_version(self.session.label, [version])
+        self.version = version
+        self._describe(result, None)
+        self._level_set = False
+        self.session.connection.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        await self._set_level(self.session.defaults)
+
+    async def _set_level(self, options: CallOptions) -> None:
+        if options.get("on_log") and not self._level_set and "logging" in self.capabilities:
+            self._level_set = True
+            with suppress(ProtocolError):
+                await self._send("logging/setLevel", {"level": self._log_level})
+
+    async def _send(self, method: str, params: Json, options: CallOptions | None = None) -> Json:
+        session = self.session
+        return await session.finish(session.start(method, params, options or session.defaults))
+
+    async def request(self, method: str, params: Json, options: CallOptions) -> Json:
+        meta = params["_meta"]
+        if meta:  # What a gateway passes on from a newer client would select the wrong era.
+            for key in (VERSION_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY):
+                meta.pop(key, None)
+        generation = self._generation
+        try:
+            await self._set_level(options)
+            return await self._send(method, params, options)
+        except SessionExpiredError:
+            await self._renew(generation)
+        await self._set_level(options)
+        return await self._send(method, params, options)
+
+    async def _renew(self, generation: int) -> None:
+        async with self._lock:
+            if generation == self._generation:
+                await self.accept(await self.session.finish(self.greet(self.session.defaults)))
+                self._generation += 1
+                for uri in sorted(self._uris):
+                    with suppress(ProtocolError):
+                        await self._send("resources/subscribe", {"uri": uri})
+                self.missed()
+
+    def missed(self, expired: bool = False) -> None:
+        async def renew(generation: int) -> None:
+            with suppress(McpkitError):  # The next request tries again.
+                await self._renew(generation)
+
+        if expired:
+            Background(renew, self._generation)
+        else:
+            super().missed()
+
+    async def watch_lists(self) -> None:
+        """These servers report changes unasked."""
+
+    async def subscribe(self, uri: str, wanted: bool) -> None:
+        method = "resources/subscribe" if wanted else "resources/unsubscribe"
+        if wanted != (uri in self._uris):
+            await self.request(method, {"uri": uri, "_meta": {}}, self.session.defaults)
+            (self._uris.add if wanted else self._uris.discard)(uri)
+
+
+def no_common_version(label: str, theirs: object) -> ProtocolError:
+    ours = ", ".join((MODERN_VERSION, *LEGACY_VERSIONS))
+    text = f"{label} speaks the revisions {quoted(theirs)}, and mcpkit speaks {ours}. Upgrade one."
+    return ProtocolError(UNSUPPORTED_VERSION, text, {"supported": theirs})

@@ -1,0 +1,315 @@
+"""One connection's traffic: matches replies to requests, times them, and routes the rest."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
+from itertools import count
+from math import inf
+from time import monotonic
+from typing import Any
+
+import anyio
+
+from mcpkit.client.inputs import ANSWERERS, Inputs, invoke
+from mcpkit.client.types import CallOptions, LogMessage, Progress
+from mcpkit.errors import McpkitError, ProtocolError, RequestTimeoutError, TransportError
+from mcpkit.protocol.content import optional
+from mcpkit.protocol.messages import Json, RequestId, error_object
+from mcpkit.protocol.names import BUSY, INTERNAL_ERROR
+from mcpkit.support.clock import Clock, Timer
+from mcpkit.support.loop import Background, Promise
+from mcpkit.transports.connection import Connection, log, undelivered
+
+MAX_QUEUED_EVENTS = 10_000
+MAX_OPEN_QUESTIONS = 100
+# The requests that run an author's code, which may report progress, log and ask.
+WORK_METHODS = frozenset({"tools/call", "prompts/get", "resources/read"})
+_OPENING_METHODS = ("initialize", "server/discover")
+
+
+async def notify(callback: Callable[[Any], object], event: object) -> None:
+    try:
+        await invoke(callback, event)
+    except Exception:
+        log.exception("A callback failed on a %s", type(event).__name__)
+
+
+class Callbacks:
+    """Runs callbacks in order, apart from the reader, so that they may use the client."""
+
+    def __init__(self) -> None:
+        self._queue: deque[tuple[Callable[[Any], object], object]] = deque(maxlen=MAX_QUEUED_EVENTS)
+        self._task: Background | None = None
+
+    def put(self, callback: Callable[[Any], object], event: object, *, merge: bool = False) -> None:
+        if not (merge and (callback, event) in self._queue):
+            self._queue.append((callback, event))
+        if self._task is None:
+            self._task = Background(self._run)
+
+    async def _run(self) -> None:
+        try:
+            while self._queue:
+                await notify(*self._queue.popleft())
+        finally:
+            self._task = None
+
+
+class Call:
+    """A request in flight. `wake` is resolved when it ends or has events for its caller."""
+
+    __slots__ = ("events", "id", "method", "options", "outcome", "questions", "timer", "wake")
+    timer: Timer
+
+    def __init__(self, id: int, method: str, options: CallOptions) -> None:
+        self.id = id
+        self.method = method
+        self.options = options
+        self.outcome: Json | BaseException | None = None
+        self.events: deque[tuple[Callable[[Any], object], object]] | None = None
+        self.questions: tuple[Background, ...] = ()
+        self.wake: Promise[None] = Promise()
+
+    def tell(self, callback: Callable[[Any], object], event: object) -> None:
+        if self.events is None:
+            self.events = deque(maxlen=MAX_QUEUED_EVENTS)
+        self.events.append((callback, event))
+        self.wake.resolve(None)
+
+
+class Session:
+    connection: Connection
+
+    def __init__(
+        self, label: str, clock: Clock, inputs: Inputs, defaults: CallOptions, callbacks: Callbacks
+    ) -> None:
+        self.label = label
+        self.clock = clock
+        self.inputs = inputs
+        self.defaults = defaults
+        self.callbacks = callbacks
+        self.lost: TransportError | None = None
+        self.over = anyio.Event()
+        self.on_notification: Callable[[str, Json], None] = lambda method, params: None
+        self.on_lost: Callable[[TransportError], None] = lambda error: None
+        self._ids = count(1)
+        self._calls: dict[RequestId, Call] = {}
+        self._questions: dict[RequestId, Background] = {}
+        self._asking: set[anyio.CancelScope] = set()
+
+    def start(self, method: str, params: Json, options: CallOptions) -> Call:
+        """Send a request. Pass what is returned to `finish` or `abandon`."""
+        if self.lost:
+            raise undelivered(self.lost)
+        call = Call(next(self._ids), method, options)
+        if method in WORK_METHODS or (options.get("on_progress") and "_meta" in params):
+            # Asked for even with no callback, because progress extends the timeout.
+            params["_meta"]["progressToken"] = call.id
+        self.connection.send({"jsonrpc": "2.0", "id": call.id, "method": method, "params": params})
+        self._calls[call.id] = call
+        call.timer = self.clock.start(
+            options.get("timeout") or inf,
+            lambda: self._expire(call),
+            options.get("max_timeout") or 0,
+        )
+        return call
+
+    async def finish(self, call: Call) -> Json:
+        """Wait for the result, running the call's callbacks in the caller's own task."""
+        try:
+            while True:
+                await call.wake.wait()
+                while call.events:
+                    await notify(*call.events.popleft())
+                if call.outcome is not None:
+                    break
+                call.wake = Promise()
+        except BaseException:
+            self.abandon(call, "The caller gave up.")
+            raise
+        if isinstance(call.outcome, BaseException):
+            raise call.outcome
+        return call.outcome
+
+    async def ask(self, requests: Json, options: CallOptions) -> Json:
+        """Answer a round of questions, one at a time because a person may be answering."""
+        limit = options.get("max_timeout") or inf
+        with anyio.move_on_after(limit) as scope:
+            self._asking.add(scope)
+            try:
+                answers = {}
+                for key, request in requests.items():
+                    wire = request if isinstance(request, dict) else {}
+                    method, params = str(wire.get("method")), optional(wire, "params", dict) or {}
+                    answers[key] = await self.inputs.answer(method, params, options)
+                return answers
+            finally:
+                self._asking.discard(scope)
+        if self.lost:
+            raise copy(self.lost)
+        raise RequestTimeoutError(f"A question was open for {limit:g} s. Raise max_timeout.")
+
+    def abandon(self, call: Call, reason: str, error: BaseException | None = None) -> None:
+        if call.outcome is not None:
+            return
+        self._settle(call, error or McpkitError(reason))
+        params = {"requestId": call.id, "reason": reason}
+        notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}
+        with suppress(McpkitError):
+            self.connection.cancel(call.id, None if call.method in _OPENING_METHODS else notice)
+
+    def _settle(self, call: Call, outcome: Json | BaseException) -> None:
+        del self._calls[call.id]
+        self.clock.stop(call.timer)
+        call.outcome = outcome
+        call.wake.resolve(None)
+        for question in call.questions:
+            question.cancel()
+
+    def _expire(self, call: Call) -> None:
+        timer = call.timer
+        if timer.deadline <= monotonic():
+            why = f"did not answer {call.method} within {timer.seconds:g} s. Raise timeout"
+        else:
+            limit = max(timer.seconds, call.options.get("max_timeout") or 0)
+            why = f"did not finish {call.method} within {limit:g} s. Raise max_timeout"
+        error = RequestTimeoutError(f"{self.label} {why} if it needs longer.")
+        self.abandon(call, "The request timed out.", error)
+
+    def fail(self, id: RequestId, error: BaseException) -> None:
+        if call := self._find(id):
+            self._settle(call, error)
+
+    def lose(self, error: TransportError) -> None:
+        if self.lost is None:
+            self.lost = error
+            self.over.set()
+            for call in list(self._calls.values()):
+                own = copy(error)
+                own.__cause__ = error.__cause__
+                self._settle(call, own)
+            for question in self._questions.values():
+                question.cancel()
+            for scope in self._asking:
+                scope.cancel()
+            self.on_lost(error)
+
+    def stop(self) -> None:
+        """Cancel all that is in flight, because the client is closing."""
+        text = f"The connection to {self.label[0].lower()}{self.label[1:]} was closed."
+        self.on_lost = lambda error: None
+        for call in list(self._calls.values()):
+            self.abandon(call, "The client is closing.", TransportError(text))
+        self.lose(TransportError(text))
+
+    def _find(self, id: Any) -> Call | None:
+        if type(id) is str and id.isascii() and id.isdigit() and len(id) < 20:
+            id = int(id)
+        return self._calls.get(id) if type(id) is int or type(id) is float else None  # type: ignore[arg-type]
+
+    def receive(self, message: Json, related: RequestId | None) -> None:
+        method, id = message.get("method"), message.get("id")
+        if method is None:
+            if call := self._find(id):
+                result = message.get("result")
+                good = type(result) is dict and not message.get("error")
+                self._settle(call, message["result"] if good else self._error(message, call))
+            elif id is None:
+                log.debug("%s sent a reply that names no request", self.label)
+        elif isinstance(method, str) and not self.lost:
+            params = optional(message, "params", dict) or {}
+            if isinstance(id, int | str):
+                self._asked(id, method, params, related)
+            else:
+                self._notified(method, params, related)
+
+    def _error(self, message: Json, call: Call) -> McpkitError:
+        if error := message.get("error"):
+            return error_from_wire(error)
+        return TransportError(f"{self.label} answered {call.method} with no result object.")
+
+    def _suspects(self, related: RequestId | None) -> list[Call]:
+        """The calls that a message may belong to. Only HTTP says which."""
+        if related is not None:
+            return [call] if (call := self._calls.get(related)) else []
+        return [call for call in self._calls.values() if call.method in WORK_METHODS]
+
+    def _options_for(self, calls: list[Call], keys: tuple[str, ...]) -> CallOptions:
+        """Never a guess: one caller must not be shown what was meant for another."""
+        first = calls[0].options if calls else self.defaults
+        agreed = all(call.options.get(key) == first.get(key) for call in calls for key in keys)
+        return first if agreed else self.defaults
+
+    def _notified(self, method: str, params: Json, related: RequestId | None) -> None:
+        if method == "notifications/progress":
+            call = self._find(params.get("progressToken"))
+            done = optional(params, "progress", (int, float))
+            if call and done is not None:
+                call.timer.restart()
+                if on_progress := call.options.get("on_progress"):
+                    total = optional(params, "total", (int, float))
+                    call.tell(on_progress, Progress(done, total, optional(params, "message", str)))
+        elif method == "notifications/message":
+            calls = self._suspects(related)
+            if on_log := self._options_for(calls, ("on_log",)).get("on_log"):
+                level, logger = optional(params, "level", str), optional(params, "logger", str)
+                tell = calls[0].tell if len(calls) == 1 else self.callbacks.put
+                tell(on_log, LogMessage(level or "info", params.get("data"), logger))
+        elif method == "notifications/cancelled":
+            id = optional(params, "requestId", (int, str))
+            if question := self._questions.get(id):
+                question.cancel()
+            elif (call := self._find(id)) and call.method == "subscriptions/listen":
+                self._settle(call, {})
+        else:
+            self.on_notification(method, params)
+
+    def _asked(self, id: RequestId, method: str, params: Json, related: RequestId | None) -> None:
+        if method == "ping":
+            self._reply(id, {})
+        elif len(self._questions) >= MAX_OPEN_QUESTIONS or id in self._questions:
+            self._reply(id, ProtocolError(BUSY, "The client has too many open requests."))
+        else:
+            calls = self._suspects(related) if method != "roots/list" or related else []
+            options = self._options_for(calls, ANSWERERS)
+            task = Background(self._answer, id, method, params, options, calls)
+            self._questions[id] = task
+            if len(calls) == 1:
+                calls[0].questions += (task,)
+
+    async def _answer(
+        self, id: RequestId, method: str, params: Json, options: CallOptions, calls: list[Call]
+    ) -> None:
+        for call in calls:  # The server is not the one who is slow.
+            call.timer.holds += 1
+        try:
+            answer = await self.inputs.answer(method, params, options)
+            self.connection.send({"jsonrpc": "2.0", "id": id, "result": answer})
+        except ProtocolError as error:
+            self._reply(id, error)
+        except McpkitError as error:
+            self._reply(id, ProtocolError(INTERNAL_ERROR, "The client could not answer."))
+            if len(calls) == 1:
+                self.abandon(calls[0], "The client could not answer.", error)
+            else:
+                log.error("%s", error, exc_info=error)
+        finally:
+            del self._questions[id]
+            for call in calls:
+                call.timer.holds -= 1
+                call.timer.restart()
+
+    def _reply(self, id: RequestId, answer: Json | ProtocolError) -> None:
+        body = {"result": answer} if isinstance(answer, dict) else {"error": error_object(answer)}
+        with suppress(McpkitError):
+            self.connection.send({"jsonrpc": "2.0", "id": id, **body})
+
+
+def error_from_wire(error: Any) -> ProtocolError:
+    wire = error if isinstance(error, dict) else {"message": str(error)}
+    code = optional(wire, "code", int)
+    text = optional(wire, "message", str) or "The server gave no reason for its error."
+    return ProtocolError(INTERNAL_ERROR if code is None else code, text, wire.get("data"))

@@ -1,0 +1,76 @@
+"""The client for scripts, plain tests and notebooks."""
+
+from __future__ import annotations
+
+from typing import Self, Unpack
+
+from mcpkit.client.client import Client
+from mcpkit.client.settings import ClientOptions, Target
+from mcpkit.client.types import ServerInfo
+from mcpkit.protocol.messages import Json
+from mcpkit.support.blocking import LoopThread, blocking, off_loop
+
+
+class SyncClient:
+    """`Client` without `await`. It works from any thread, and inside a running event loop."""
+
+    def __init__(self, target: Target, **options: Unpack[ClientOptions]) -> None:
+        self._inner = Client(target, **off_loop(options))
+        self._loop = LoopThread()
+
+    def __enter__(self) -> Self:
+        self.connect()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def connect(self) -> None:
+        was_connected = self.connected
+        try:
+            self._loop.run(self._inner.connect)
+        except BaseException:
+            if not was_connected:
+                self.close()
+            raise
+
+    def close(self) -> None:
+        self._loop.run(self._inner.close)
+        self._loop.stop()
+
+    @property
+    def connected(self) -> bool:
+        return self._inner.connected
+
+    @property
+    def protocol_version(self) -> str:
+        return self._inner.protocol_version
+
+    @property
+    def server_info(self) -> ServerInfo:
+        return self._inner.server_info
+
+    @property
+    def capabilities(self) -> Json:
+        return self._inner.capabilities
+
+    @property
+    def instructions(self) -> str | None:
+        return self._inner.instructions
+
+    list_tools = blocking(Client.list_tools)
+    list_resources = blocking(Client.list_resources)
+    list_resource_templates = blocking(Client.list_resource_templates)
+    list_prompts = blocking(Client.list_prompts)
+    call_tool = blocking(Client.call_tool)
+    read_resource = blocking(Client.read_resource)
+    get_prompt = blocking(Client.get_prompt)
+    complete = blocking(Client.complete)
+    subscribe = blocking(Client.subscribe)
+    unsubscribe = blocking(Client.unsubscribe)
+    ping = blocking(Client.ping)
+    start_tool = blocking(Client.start_tool)
+    get_task = blocking(Client.get_task)
+    wait_task = blocking(Client.wait_task)
+    cancel_task = blocking(Client.cancel_task)
+    request = blocking(Client.request)

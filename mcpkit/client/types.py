@@ -1,0 +1,221 @@
+"""What a client hands to its caller. Each object keeps what the server sent as `raw`."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
+
+from mcpkit.protocol.content import (
+    Content,
+    Icon,
+    Message,
+    ToolResult,
+    content_from_wire,
+    icons_from_wire,
+    optional,
+)
+from mcpkit.protocol.messages import Json
+from mcpkit.transports.connection import log
+
+T = TypeVar("T")
+
+
+def _text(raw: Json, key: str) -> str:
+    value = raw.get(key)
+    if not isinstance(value, str) or not value:
+        raise ValueError(f'it has no "{key}"')
+    return value
+
+
+class _Definition:
+    """Raises ValueError if `raw` lacks what is needed to use the thing."""
+
+    def __init__(self, raw: Json, fallback_name: str = "") -> None:
+        self.raw = raw
+        self.name: str = optional(raw, "name", str) or fallback_name or _text(raw, "name")
+        self.title: str | None = optional(raw, "title", str)
+        self.description: str | None = optional(raw, "description", str)
+
+    @property
+    def icons(self) -> list[Icon]:
+        return icons_from_wire(self.raw)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and other.raw == self.raw
+
+
+class ServerInfo(_Definition):
+    def __init__(self, raw: Json) -> None:
+        super().__init__(raw, "unknown")
+        self.version: str = optional(raw, "version", str) or ""
+
+
+class Tool(_Definition):
+    def __init__(self, raw: Json) -> None:
+        super().__init__(raw)
+        schema = raw.get("inputSchema")
+        if schema is not None and not isinstance(schema, dict):
+            raise ValueError('its "inputSchema" is not an object')
+        self.input_schema: Json = schema or {"type": "object"}
+        self.output_schema: Json | None = optional(raw, "outputSchema", dict)
+        self.annotations: Json = optional(raw, "annotations", dict) or {}
+
+
+class Resource(_Definition):
+    def __init__(self, raw: Json) -> None:
+        self.uri = _text(raw, "uri")
+        super().__init__(raw, self.uri)
+        self.mime_type: str | None = optional(raw, "mimeType", str)
+        self.size: int | None = optional(raw, "size", int)
+
+
+class ResourceTemplate(_Definition):
+    def __init__(self, raw: Json) -> None:
+        self.uri_template = _text(raw, "uriTemplate")
+        super().__init__(raw, self.uri_template)
+        self.mime_type: str | None = optional(raw, "mimeType", str)
+
+
+class PromptArgument(_Definition):
+    def __init__(self, raw: Json) -> None:
+        super().__init__(raw)
+        self.required = raw.get("required") is True
+
+
+class Prompt(_Definition):
+    def __init__(self, raw: Json) -> None:
+        super().__init__(raw)
+        self.arguments = each(PromptArgument, raw.get("arguments"), "prompt argument")
+
+
+@dataclass(slots=True)
+class PromptResult:
+    messages: list[Message]
+    description: str | None
+    raw: Json = field(repr=False)
+
+
+@dataclass(slots=True)
+class Completion:
+    values: list[str]
+    total: int | None
+    has_more: bool
+    raw: Json = field(repr=False)
+
+
+class Task:
+    """Work that goes on in the server. Its `id` is enough to find it again."""
+
+    def __init__(self, raw: Json) -> None:
+        self.raw = raw
+        self.id = _text(raw, "taskId")
+        self.status: str = optional(raw, "status", str) or "working"
+        self.message: str | None = optional(raw, "statusMessage", str)
+
+    def __repr__(self) -> str:
+        return f"Task({self.id!r}, {self.status!r})"
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    progress: float
+    total: float | None = None
+    message: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LogMessage:
+    level: str
+    data: Any
+    logger: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A list has changed; or, for the kind "resource", what `uri` holds."""
+
+    kind: Literal["tools", "prompts", "resources", "resource"]
+    uri: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A form that `schema` describes; or, when `url` is set, a page for the user to visit."""
+
+    message: str
+    schema: Json
+    url: str | None
+    raw: Json = field(repr=False)
+
+
+@dataclass(slots=True)
+class Request:
+    """What middleware sees. `params` always has a `_meta`, and may be changed."""
+
+    method: str
+    params: Json
+    _options: CallOptions = field(repr=False)
+
+
+CallNext: TypeAlias = Callable[[Request], Awaitable[Json]]
+Middleware: TypeAlias = Callable[[Request, CallNext], Awaitable[Json]]
+Answer: TypeAlias = Mapping[str, Any] | bool | None
+Sample: TypeAlias = str | Content | Json
+
+
+class Defaults(TypedDict, total=False):
+    """What can be set for a whole client, and again for one call."""
+
+    timeout: float | None
+    max_timeout: float | None
+    on_progress: Callable[[Progress], object] | None
+    on_log: Callable[[LogMessage], object] | None
+    on_elicit: Callable[[Question], Answer | Awaitable[Answer]] | None
+    on_sample: Callable[[Json], Sample | Awaitable[Sample]] | None
+    on_input: Callable[[str, Json], Json | Awaitable[Json]] | None
+
+
+class CallOptions(Defaults, total=False):
+    meta: Mapping[str, Any] | None
+    refresh: bool
+
+
+def each(read: Callable[[Json], T], items: Any, kind: str) -> list[T]:
+    """Read a list in which a malformed item costs only itself."""
+    found = []
+    for item in items if isinstance(items, list) else ():
+        try:
+            if not isinstance(item, dict):
+                raise ValueError("it is not an object")
+            found.append(read(item))
+        except ValueError as error:
+            log.warning("A malformed %s is left out: %s", kind, error)
+    return found
+
+
+def tool_result(raw: Json) -> ToolResult:
+    return ToolResult(
+        each(content_from_wire, raw.get("content"), "content block"),
+        structured_content=raw.get("structuredContent"),
+        is_error=bool(raw.get("isError")),
+        meta=optional(raw, "_meta", dict),
+        raw=raw,
+    )
+
+
+def prompt_result(raw: Json) -> PromptResult:
+    def message(wire: Json) -> Message:
+        return Message(content_from_wire(wire.get("content")), wire.get("role", "user"))
+
+    messages = each(message, raw.get("messages"), "prompt message")
+    return PromptResult(messages, optional(raw, "description", str), raw)
+
+
+def completion(raw: Json) -> Completion:
+    body = optional(raw, "completion", dict) or {}
+    values = [value for value in optional(body, "values", list) or () if isinstance(value, str)]
+    return Completion(values, optional(body, "total", int), body.get("hasMore") is True, raw)

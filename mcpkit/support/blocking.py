@@ -1,0 +1,119 @@
+"""Lets blocking code use an async object, through an event loop in a thread of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import CancelledError
+from functools import partial, wraps
+from inspect import iscoroutinefunction
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+from mcpkit.errors import McpkitError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class LoopThread:
+    """Starts at the first `run`, and again after a `stop`. Any other thread may use it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+
+    def run(self, fn: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Wait for `fn` to run on the loop. Ctrl-C cancels it."""
+
+        async def call() -> T:
+            return await fn(*args, **kwargs)
+
+        with self._lock:
+            if self._running is None:
+                loop = asyncio.new_event_loop()
+                thread = threading.Thread(target=_serve, args=[loop], name="mcpkit", daemon=True)
+                thread.start()
+                self._running = loop, thread
+            loop, thread = self._running
+            if thread is threading.current_thread():
+                raise McpkitError("An async callback cannot make blocking calls. Use a plain one.")
+            future = asyncio.run_coroutine_threadsafe(call(), loop)
+        try:
+            return future.result()
+        except CancelledError:
+            raise McpkitError("The connection was closed during the call.") from None
+        finally:
+            future.cancel()
+
+    def stop(self) -> None:
+        with self._lock:
+            running, self._running = self._running, None
+        if running:
+            loop, thread = running
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join(10)
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    with asyncio.Runner(loop_factory=lambda: loop):  # Cancels what is left, and closes the loop.
+        loop.run_forever()
+
+
+def off_loop(options: Any) -> Any:
+    """Move the plain `on_...` callbacks to threads, where they may block and call back in."""
+    return {
+        name: _Threaded(value) if name.startswith("on_") and _is_plain(value) else value
+        for name, value in options.items()
+    }
+
+
+def _is_plain(value: object) -> bool:
+    return callable(value) and not iscoroutinefunction(value)
+
+
+class _Threaded(partial[Any]):
+    """Equal when the functions are, so that two calls can be seen to share a callback."""
+
+    async def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        loop = asyncio.get_running_loop()
+        done: asyncio.Future[Any] = loop.create_future()
+
+        def settle(method: Callable[[Any], None], value: Any) -> None:
+            if not done.done():
+                method(value)
+
+        def work() -> None:
+            try:
+                outcome = done.set_result, self.func(*args, **kwargs)
+            except Exception as error:
+                outcome = done.set_exception, error
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(settle, *outcome)
+
+        # A daemon, so that a forgotten input() does not keep the program from ending.
+        threading.Thread(target=work, daemon=True).start()
+        result = await done
+        return await result if isinstance(result, Awaitable) else result
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Threaded) and other.func == self.func
+
+
+class Twin(Protocol):
+    _loop: LoopThread
+
+    @property
+    def _inner(self) -> Any: ...
+
+
+def blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Twin, P], T]:
+    """The blocking form of an async method, for a class that has `_loop` and `_inner`."""
+
+    @wraps(method)
+    def call(self: Twin, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._loop.run(method, self._inner, *args, **off_loop(kwargs))
+
+    return call

@@ -1,0 +1,235 @@
+"""A client's end of a transport, and its ready-made form for any byte stream."""
+
+from __future__ import annotations
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import anyio
+
+from mcpkit.errors import McpkitError, TransportError
+from mcpkit.protocol.framing import LineFramer
+from mcpkit.protocol.messages import (
+    EDGE_BYTES,
+    MAX_MESSAGE_BYTES,
+    Json,
+    MessageError,
+    RequestId,
+    decode,
+    encode,
+    find_id,
+)
+from mcpkit.support.loop import Background, Promise
+from mcpkit.support.text import quoted
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    from anyio.abc import ByteStream
+
+E = TypeVar("E", bound=TransportError)
+
+log = logging.getLogger("mcpkit.client")
+
+MAX_BACKLOG_BYTES = 64 * 1024 * 1024
+# How long closing waits for last messages, such as cancellations, to go out.
+FLUSH_SECONDS = 2.0
+# Statuses that mean "log in" or "try later", whatever the body says.
+GATE_STATUSES = frozenset({401, 403, 407, 408, 429, 502, 503, 504})
+STREAM_ERRORS = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConnectOptions:
+    """What a client hands to a transport. Call the functions on the event loop's thread."""
+
+    # The server as error messages name it: 'Server "notes"'.
+    label: str
+    # A message, and the id of the request on whose own stream it came (or None).
+    on_message: Callable[[Json, RequestId | None], None]
+    # One request has failed; the connection goes on.
+    on_failure: Callable[[RequestId, BaseException], None]
+    # The connection is over.
+    on_lost: Callable[[TransportError], None]
+    # Notifications may have been missed; true if the server also forgot the session.
+    on_gap: Callable[[bool], None]
+    on_stderr: Callable[[str], None] | None = None
+    max_message_bytes: int = MAX_MESSAGE_BYTES
+    raise_exceptions: bool = False
+    auth: Any = field(default=None, repr=False)
+    verify: bool | str | SSLContext = True
+    proxy: str | None = field(default=None, repr=False)
+
+
+class SessionExpiredError(TransportError):
+    """The server refused a request unread, because it no longer knows the session."""
+
+
+def undelivered(error: E) -> E:
+    """A copy of `error` which says that the server cannot have acted on the request."""
+    error = copy(error)
+    error.may_have_arrived = False
+    return error
+
+
+class Connection(ABC):
+    """Moves a client's messages. What comes back goes to the functions in `options`."""
+
+    def __init__(self, options: ConnectOptions) -> None:
+        self.options = options
+
+    @abstractmethod
+    def send(self, message: Json) -> None:
+        """Queue a message, without waiting."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Release everything, in bounded time. It is called once, from any task."""
+
+    def cancel(self, id: RequestId, notice: Json | None) -> None:
+        """Give up a request. `notice` is the message that says so, if one is allowed."""
+        if notice:
+            self.send(notice)
+
+    def _last_words(self) -> str:
+        """What the server last wrote beside the protocol, as the end of an error message."""
+        return ""
+
+    def _read(self, data: bytes) -> list[Json]:
+        """The messages in `data`. A broken reply fails its request; noise is only logged."""
+        try:
+            value = decode(data)
+        except MessageError as error:
+            return self._salvage(data, error)
+        if type(value) is dict and ("jsonrpc" in value or "result" in value):
+            return [value]
+        batch = value if type(value) is list else ()
+        messages = [item for item in batch if type(item) is dict and "jsonrpc" in item]
+        if not messages:
+            self._skip(data)
+        return messages
+
+    def _salvage(self, data: bytes, error: MessageError) -> list[Json]:
+        # A print with no newline ends up in front of the next reply.
+        starts = [data.find(start) for start in (b'{"jsonrpc"', b'{"result"', b'{"id"')]
+        start = min((index for index in starts if index >= 0), default=0)
+        with suppress(MessageError):
+            if start and "method" not in (reply := decode(data[start:])) and "jsonrpc" in reply:
+                self._skip(data[:start])
+                return [reply]
+        head, tail = data[:EDGE_BYTES], data[-EDGE_BYTES:]
+        is_reply = head.startswith(b"{") and (b'"result"' in head or b'"error"' in head)
+        if is_reply and (id := find_id(head, tail)) is not None:
+            text = f"{self.options.label} sent a reply that cannot be read. {error}"
+            self.options.on_failure(id, TransportError(text))
+        else:
+            self._skip(data)
+        return []
+
+    def _skip(self, data: bytes) -> None:
+        text = quoted(data[:400].decode(errors="replace"))
+        log.warning("%s sent something that is not a message: %s", self.options.label, text)
+
+    def _refuse_oversized(self, id: RequestId | None) -> None:
+        error = oversized(self.options)
+        if id is None:
+            log.warning("%s", error)
+        else:
+            self.options.on_failure(id, error)
+
+
+def oversized(options: ConnectOptions) -> TransportError:
+    return TransportError(
+        f"{options.label} sent a message larger than the limit of "
+        f"{options.max_message_bytes:,} bytes. Ask for less, or raise max_message_bytes."
+    )
+
+
+def encode_outgoing(message: Any) -> bytes:
+    try:
+        return encode(message)
+    except (ValueError, RuntimeError) as error:
+        text = f"A value cannot be sent: {error}. Use JSON values, without NaN or infinity."
+        raise McpkitError(text) from None
+
+
+class StreamConnection(Connection):
+    """A connection over any anyio byte stream, with stdio's framing: one message a line."""
+
+    def __init__(self, stream: ByteStream, options: ConnectOptions) -> None:
+        super().__init__(options)
+        self._stream = stream
+        self._framer = LineFramer(options.max_message_bytes)
+        self._backlog = bytearray()
+        self._closing = False
+        # Unresolved exactly while the writer has nothing to do.
+        self._work: Promise[None] = Promise()
+        self._writer = Background(self._write_backlog)
+        self._reader = Background(self._read_all)
+
+    def send(self, message: Json) -> None:
+        self._write(encode_outgoing(message) + b"\n")
+
+    def _write(self, data: bytes) -> None:
+        if len(self._backlog) > MAX_BACKLOG_BYTES:
+            text = f"{self.options.label} has stopped reading its input. Restart it."
+            raise undelivered(TransportError(text))
+        self._backlog += data
+        self._work.resolve(None)
+
+    async def _write_backlog(self) -> None:
+        try:
+            while not self._closing:
+                await self._work.wait()
+                while self._backlog:
+                    data, self._backlog = bytes(self._backlog), bytearray()
+                    await self._stream.send(data)
+                self._work = Promise()
+        except STREAM_ERRORS:
+            with anyio.move_on_after(0.5):  # Replies may still be on their way.
+                await self._reader.wait()
+            await self._ended()
+
+    async def _read_all(self) -> None:
+        try:
+            with suppress(*STREAM_ERRORS):
+                await self._pump()
+        except Exception:
+            log.exception("Reading from %s failed", self.options.label)
+        self._feed(b"\n")
+        await self._ended()
+
+    async def _pump(self) -> None:
+        while chunk := await self._stream.receive():
+            self._feed(chunk)
+
+    def _feed(self, chunk: bytes) -> None:
+        for line in self._framer.feed(chunk):
+            if isinstance(line, MessageError):
+                self._refuse_oversized(line.id)
+            else:
+                for message in self._read(line):
+                    self.options.on_message(message, None)
+
+    async def _ended(self) -> None:
+        self.options.on_lost(TransportError(f"{self.options.label} closed the connection."))
+
+    async def _flush(self) -> None:
+        self._closing = True
+        self._work.resolve(None)
+        with anyio.move_on_after(FLUSH_SECONDS):
+            await self._writer.wait()
+        self._writer.cancel()
+        await self._writer.wait()
+
+    async def close(self) -> None:
+        await self._flush()
+        self._reader.cancel()
+        await self._reader.wait()
+        with anyio.move_on_after(FLUSH_SECONDS), suppress(*STREAM_ERRORS):
+            await self._stream.aclose()

@@ -1,0 +1,208 @@
+"""HTTP requests to one origin: credentials, redirects, size limits and readable errors."""
+
+from __future__ import annotations
+
+import logging
+import re
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import anyio
+import httpx2
+
+from mcpkit._version import __version__
+from mcpkit.errors import AuthError, ConfigError, HttpError, McpkitError, TransportError
+from mcpkit.support.clock import current_clock
+from mcpkit.support.loop import sole_error
+from mcpkit.support.text import printable, quoted, shorten
+from mcpkit.transports.config import ServerConfig
+from mcpkit.transports.connection import ConnectOptions, oversized, undelivered
+
+MAX_REDIRECTS = 5
+MAX_ERROR_BYTES = 64 * 1024
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_HEADER_VALUE = re.compile(r"[\t -~]*")
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+_ADVICE = {
+    401: " Log in, or check the token.",
+    403: " These credentials do not allow it.",
+    404: " Check the URL's path.",
+    429: " Try again later.",
+    503: " Try again later.",
+}
+
+
+def origin(url: httpx2.URL) -> str:
+    """All of a URL that is safe to show: paths and queries often hold keys."""
+    return f"{url.scheme}://{url.netloc.decode()}"
+
+
+def _hide_urls(record: logging.LogRecord) -> bool:
+    # httpx2 logs each URL whole. Only the requests made for a client are touched.
+    if current_clock.get() and isinstance(record.args, tuple):
+        record.args = tuple(origin(a) if isinstance(a, httpx2.URL) else a for a in record.args)
+    return True
+
+
+logging.getLogger("httpx2").addFilter(_hide_urls)
+
+
+class Link:
+    def __init__(self, config: ServerConfig, options: ConnectOptions) -> None:
+        self._options = options
+        self._label = label = options.label
+        try:
+            self.url = httpx2.URL(config.url or "")
+        except (httpx2.InvalidURL, ValueError):
+            self.url = httpx2.URL()
+        port = self.url.port or 0
+        if self.url.scheme not in ("http", "https") or not self.url.host or not 0 <= port < 65536:
+            raise ConfigError(f'{label} needs a "url" such as https://example.com/mcp.')
+        headers = {"User-Agent": f"mcpkit/{__version__}", "Accept-Encoding": "identity"}
+        self._headers = httpx2.Headers(headers)
+        self._auth = options.auth
+        given = dict(config.headers)
+        if isinstance(self._auth, str):
+            given["Authorization"], self._auth = f"Bearer {self._auth.strip()}", None
+        elif self._auth is not None and not isinstance(self._auth, httpx2.Auth):
+            raise ConfigError("auth must be a bearer token, or an httpx2.Auth such as OAuth.")
+        for name, value in given.items():
+            if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(str(value).strip())):
+                raise ConfigError(f"{label}: header {quoted(name)} must be one line of ASCII.")
+            self._headers[name] = str(value).strip()
+        if self.url.userinfo:
+            if self._auth is None and "authorization" not in self._headers:
+                self._auth = httpx2.BasicAuth(self.url.username, self.url.password)
+            self.url = self.url.copy_with(userinfo=b"")
+        try:
+            self._network: dict[str, Any] = {
+                "verify": _trust(options.verify),
+                "proxy": options.proxy,
+            }
+            self._http = httpx2.AsyncClient(
+                **self._network,
+                # The client's own timers bound the wait for replies.
+                timeout=httpx2.Timeout(None, connect=30),
+                # Idle connections go before a typical server drops them, at five seconds.
+                limits=httpx2.Limits(
+                    max_connections=None, max_keepalive_connections=20, keepalive_expiry=4
+                ),
+            )
+        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+            reason = "the proxy's URL is not valid" if "proxy" in str(error).lower() else error
+            raise ConfigError(f"Check the proxy and certificate settings: {reason}") from None
+
+    def resolve(self, reference: str, base: httpx2.URL) -> httpx2.URL:
+        """A URL that the server gave. Credentials would follow it, so it must be the server's."""
+        url = base.join(reference).copy_with(userinfo=b"")
+        if origin(url) != origin(self.url):
+            raise HttpError(
+                f"{self._label} points to another origin, {quoted(origin(url))}, which was not "
+                "followed. If you trust that address, configure it as the URL.",
+                307,
+            )
+        return url
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        headers: Mapping[str, Any],
+        body: bytes | None = None,
+        *,
+        url: httpx2.URL | None = None,
+        login: bool = True,
+    ) -> AsyncIterator[httpx2.Response]:
+        """A response whose body is still to be read. Only McpkitErrors are raised."""
+        url = url or self.url
+        try:
+            merged = self._headers.copy()
+            merged.update(headers)
+            for _ in range(MAX_REDIRECTS + 1):
+                request = self._http.build_request(method, url, headers=merged, content=body)
+                request.extensions["mcpkit.network"] = self._network  # For the login's requests.
+                if not login:
+                    request.extensions["mcpkit.no_login"] = True
+                response = await self._http.send(request, auth=self._auth, stream=True)
+                try:
+                    if response.status_code not in (307, 308) or "location" not in response.headers:
+                        yield response
+                        return
+                    url = self.resolve(response.headers["location"], url)
+                finally:
+                    with anyio.CancelScope(shield=True):
+                        await response.aclose()
+            raise HttpError(f"{self._label} redirects in a loop. Check the URL.", 307)
+        except McpkitError:
+            raise
+        except Exception as error:
+            raise self._translate(sole_error(error)) from None
+
+    def _translate(self, error: BaseException) -> McpkitError:
+        if isinstance(error, McpkitError):
+            return error
+        reason = printable(shorten(str(error).rstrip("."))) or type(error).__name__
+        if isinstance(error, httpx2.LocalProtocolError):
+            reason = "a header is not legal"  # The library's own text quotes its value.
+        if isinstance(error, _NEVER_SENT):
+            cure = "Check the URL, and that the server is running."
+            if "CERTIFICATE" in reason.upper():
+                cure = "For a private authority, pass verify=FILE or set SSL_CERT_FILE."
+            elif isinstance(error, httpx2.ProxyError):
+                cure = "Check the proxy."
+            text = f"{self._label} cannot be reached at {origin(self.url)}: {reason}. {cure}"
+            return undelivered(TransportError(text))
+        if self._auth and not isinstance(error, httpx2.HTTPError | httpx2.InvalidURL | OSError):
+            return AuthError(f"Authorizing a request failed: {type(error).__name__}: {reason}")
+        return TransportError(f"{self._label} broke off the connection: {reason}.")
+
+    async def body(self, response: httpx2.Response) -> bytes:
+        data = bytearray()
+        async for chunk in response.aiter_bytes():
+            data += chunk
+            if len(data) > self._options.max_message_bytes:
+                raise oversized(self._options)
+        return bytes(data)
+
+    async def refusal(self, response: httpx2.Response) -> tuple[HttpError, bytes]:
+        """The error that a response stands for, and the start of its body."""
+        data = b""
+        with anyio.move_on_after(2):
+            try:
+                async for chunk in response.aiter_bytes():
+                    data += chunk
+                    if len(data) > MAX_ERROR_BYTES:
+                        break
+            except httpx2.HTTPError:
+                pass  # The status is the news.
+        status, body = response.status_code, data[:2000].decode(errors="replace")
+        # Error pages like to echo the request.
+        sent = response.request
+        secrets = [sent.headers.get("authorization", "").partition(" ")[2], sent.url.query.decode()]
+        for secret in secrets:
+            body = body.replace(secret, "[hidden]") if len(secret) > 5 else body
+        said = f": {printable(shorten(' '.join(body.split())))}" if body.strip() else ""
+        advice = " It redirects; configure the final URL." if response.is_redirect else ""
+        text = f"{self._label} answered HTTP {status}{said.rstrip('.')}."
+        challenge = response.headers.get("www-authenticate")
+        error = HttpError(text + _ADVICE.get(status, advice), status, challenge, body)
+        return (undelivered(error) if 400 <= status < 500 else error), data
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+
+def is_event_stream(response: httpx2.Response) -> bool:
+    kind: str = response.headers.get("content-type", "")
+    return response.is_success and kind.lower().startswith("text/event-stream")
+
+
+def _trust(verify: bool | str | ssl.SSLContext) -> bool | ssl.SSLContext:
+    if isinstance(verify, bool | ssl.SSLContext):
+        return verify
+    if Path(verify).is_dir():
+        return ssl.create_default_context(capath=verify)
+    return ssl.create_default_context(cafile=verify)

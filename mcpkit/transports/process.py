@@ -1,0 +1,140 @@
+"""Starts a server's process, and ends it together with all that it started."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from mcpkit.errors import ConfigError, TransportError
+from mcpkit.support.text import quoted
+from mcpkit.transports.config import ServerConfig
+
+# What a child gets even when it does not inherit the environment: programs break without these.
+_BASIC_VARIABLES = {
+    *("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"),
+    *("APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROGRAMFILES"),
+    *("SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "USERNAME", "USERPROFILE"),
+}
+
+_live: set[ProcessTree] = set()
+
+
+class ProcessTree:
+    """A process with piped standard streams, in a session (on Windows, a job) of its own."""
+
+    def __init__(self, config: ServerConfig, label: str) -> None:
+        if not config.command:
+            raise ConfigError(f'{label} has no "command" to run.')
+        env = {k: v for k, v in os.environ.items() if config.inherit_env or k in _BASIC_VARIABLES}
+        env.update(config.env)
+        if config.cwd and not Path(config.cwd).is_dir():
+            raise TransportError(f'{label} cannot start: "cwd" {quoted(config.cwd)} is no folder.')
+        command: str | list[str] = [config.command, *config.args]
+        flags = 0
+        if sys.platform == "win32":
+            from mcpkit.transports import windows
+
+            # CreateProcess does not try PATHEXT, and so would miss npx.cmd.
+            program = shutil.which(config.command, path=env.get("PATH")) or config.command
+            command = windows.command_line(program, config.args)
+            flags = windows.CREATION_FLAGS
+        try:
+            self.process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                env=env,
+                cwd=config.cwd or None,
+                start_new_session=True,
+                creationflags=flags,
+            )
+        except FileNotFoundError:
+            program, *rest = config.command.split() or [""]
+            split = rest and shutil.which(program)
+            cure = "Give its arguments separately." if split else "Install it, or give its path."
+            shown = quoted(f"{program} ..." if split else config.command)
+            raise TransportError(f"{label} cannot start: {shown} was not found. {cure}") from None
+        except (OSError, ValueError, TypeError) as error:
+            reason = getattr(error, "strerror", None) or error
+            text = f"{label} cannot start: {quoted(config.command)}: {reason}."
+            raise TransportError(text) from None
+        self._groups = {self.process.pid}
+        if sys.platform == "win32":
+            self._job = windows.Job(self.process.pid)
+        _live.add(self)
+
+    def survey(self) -> None:
+        """Note the descendants that left the process group, while their parents still live."""
+        if sys.platform == "win32":
+            return
+        table = _process_table()
+        family: set[int] = set()
+        while found := [
+            (pid, group)
+            for pid, parent, group in table
+            if pid not in family and (parent in family or group in self._groups)
+        ]:
+            family.update(pid for pid, _ in found)
+            self._groups = self._groups | {g for _, g in found if g > 1 and g != os.getpgrp()}
+
+    def alive(self) -> bool:
+        if sys.platform == "win32":
+            return self.process.returncode is None
+        return self._signal(0)
+
+    def terminate(self) -> None:
+        if sys.platform == "win32":
+            self._job.close()
+            self.process.kill()
+        else:
+            self._signal(signal.SIGTERM)
+
+    def kill(self) -> None:
+        _live.discard(self)
+        if sys.platform == "win32":
+            self.terminate()
+        else:
+            self._signal(signal.SIGKILL)
+
+    def _signal(self, number: int) -> bool:
+        for group in list(self._groups):
+            try:
+                os.killpg(group, number)
+            except OSError:
+                self._groups.discard(group)  # It is gone, and its number may be used again.
+        return bool(self._groups)
+
+
+def _process_table() -> list[tuple[int, int, int]]:
+    """Each process's id, parent and group."""
+    table = []
+    if sys.platform == "linux":
+        for entry in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError, ValueError):
+                _, parent, group = (entry / "stat").read_bytes().rpartition(b")")[2].split()[:3]
+                table.append((int(entry.name), int(parent), int(group)))
+    else:
+        with suppress(OSError, ValueError, subprocess.SubprocessError):
+            listing = subprocess.check_output(["ps", "-Ao", "pid=,ppid=,pgid="], timeout=5)
+            for pid, parent, group in map(bytes.split, listing.splitlines()):
+                table.append((int(pid), int(parent), int(group)))
+    return table
+
+
+@atexit.register
+def _end_forgotten() -> None:
+    for tree in list(_live):
+        tree.survey()
+        tree.terminate()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_live.clear)
