@@ -7,37 +7,15 @@ from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from mcpkit.errors import ConfigError
+from mcpkit.support.endpoints import canonical
 from mcpkit.support.files import editing_state, locked, read_state, state_dir
 from mcpkit.support.text import quoted
 
 FORMAT = 1
 # Longer than one token request may take, so that a waiter outlasts a holder.
 RENEWAL_LOCK_TIMEOUT = 60.0
-_DEFAULT_PORTS = {"http": 80, "https": 443}
-
-
-def origin_of(url: str) -> str | None:
-    """`scheme://host[:port]` in its one spelling; None if `url` is not an HTTP URL."""
-    try:
-        parts = urlsplit(url)
-        host, port = parts.hostname, parts.port
-        host = host if not host or host.isascii() else host.encode("idna").decode()
-    except ValueError:
-        return None
-    if parts.scheme not in _DEFAULT_PORTS or not host or "\\" in parts.netloc:
-        return None
-    host = f"[{host}]" if ":" in host else host
-    usual = port is None or port == _DEFAULT_PORTS[parts.scheme]
-    return f"{parts.scheme}://{host}" if usual else f"{parts.scheme}://{host}:{port}"
-
-
-def canonical(url: str) -> str | None:
-    """A server's URL without user, query, fragment or final slash: what a token is bound to."""
-    origin = origin_of(url)
-    return origin and origin + urlsplit(url).path.rstrip("/")
 
 
 def is_token(value: object) -> bool:

@@ -1,0 +1,198 @@
+"""From a server's URL to its issuer's endpoints. Nothing read here is trusted."""
+
+from __future__ import annotations
+
+import socket
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+import httpx2
+
+from mcpkit.client.oauth.challenge import Challenge
+from mcpkit.errors import AuthError, TransportError
+from mcpkit.support.endpoints import (
+    canonical,
+    is_loopback,
+    is_secure,
+    issuer_metadata_urls,
+    origin_of,
+    scopes_in,
+    well_known,
+)
+from mcpkit.support.fetch import fetch
+from mcpkit.support.text import quoted
+
+MAX_REDIRECTS = 3
+MAX_ISSUERS = 5
+_RESOURCE_DOCUMENT = "oauth-protected-resource"
+
+
+def failed(reason: object) -> AuthError:
+    return AuthError(f"OAuth authentication failed: {reason}")
+
+
+@dataclass(frozen=True)
+class Authority:
+    """Who issues tokens for the server at `url`, and under what `resource` name."""
+
+    url: str
+    resource: str
+    resource_scopes: list[str]
+    issuer: str
+    metadata: dict[str, Any]
+
+    def endpoint(self, name: str) -> str:
+        found = self.metadata.get(name)
+        if found is None:
+            raise failed(f"the metadata of {self.issuer} has no {name}.")
+        return _checked(found, self.url, f"the {name} of {self.issuer}")
+
+    def offers(self, name: str) -> list[Any]:
+        found = self.metadata.get(f"{name}_supported")
+        return found if isinstance(found, list) else []
+
+    def claims(self, name: str) -> bool:
+        return self.metadata.get(f"{name}_supported") is True
+
+    def secret_method(self) -> str:
+        offered = self.offers("token_endpoint_auth_methods")
+        only_post = "client_secret_post" in offered and "client_secret_basic" not in offered
+        return "client_secret_post" if only_post else "client_secret_basic"
+
+
+async def discover(
+    web: httpx2.AsyncClient,
+    url: str,
+    challenge: Challenge,
+    *,
+    answered_at: str | None = None,
+    pinned: str | None = None,
+) -> Authority:
+    """`answered_at` is where `url` redirected to. `pinned` is the only issuer to accept."""
+    try:
+        resource, scopes, issuers = await _describe_resource(
+            web, url, answered_at or url, challenge
+        )
+        # Servers of revision 2025-03-26 have no document, and are their own issuer.
+        own = not issuers and not pinned
+        if own:
+            issuers = [origin_of(url)]
+        elif pinned:
+            if issuers and not any(str(one).rstrip("/") == pinned.rstrip("/") for one in issuers):
+                raise failed(f"{url} names the issuer {_shown(issuers[0])}, not {pinned}.")
+            issuers = [pinned]
+        errors: list[Exception] = []
+        for issuer in issuers[:MAX_ISSUERS]:
+            try:
+                if own and not is_secure(issuer):
+                    break
+                if metadata := await _describe_issuer(web, url, issuer, own):
+                    return Authority(url, resource, scopes, metadata["issuer"], metadata)
+            except (AuthError, TransportError) as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+        reason = (
+            "It publishes no OAuth metadata. If it takes a fixed token, send that in a header."
+            if own
+            else f"Its issuer, {_shown(issuers[0])}, publishes no metadata."
+        )
+    except TransportError as error:
+        reason = str(error)
+    raise AuthError(
+        f"Authentication required for {url}, but OAuth endpoints could not be discovered. {reason}"
+    )
+
+
+async def _describe_resource(
+    web: httpx2.AsyncClient, url: str, answered_at: str, challenge: Challenge
+) -> tuple[str, list[str], list[Any]]:
+    places = [well_known(base, _RESOURCE_DOCUMENT) for base in (answered_at, origin_of(url) or "")]
+    if challenge.metadata_url:
+        places.insert(0, _resolved(url, challenge.metadata_url))
+    for place in dict.fromkeys(places):
+        document = await _get(web, url, place) or {}
+        issuers, resource = document.get("authorization_servers"), document.get("resource")
+        if not issuers or not isinstance(issuers, list):
+            continue
+        # Otherwise a server could have us fetch, and hand it, a token meant for another.
+        if not isinstance(resource, str) or not _covers(resource, (url, answered_at)):
+            raise failed(f"the metadata of {url} describes another resource, {_shown(resource)}.")
+        return resource, scopes_in(document.get("scopes_supported")), issuers
+    return url, [], []
+
+
+async def _describe_issuer(
+    web: httpx2.AsyncClient, url: str, issuer: object, guessed: bool
+) -> dict[str, Any] | None:
+    issuer = _checked(issuer, url, "the issuer")
+    for place in issuer_metadata_urls(issuer):
+        document = await _get(web, url, place) or {}
+        if "issuer" not in document and "token_endpoint" not in document:
+            continue
+        if document.get("issuer") not in ((issuer, f"{issuer}/") if guessed else (issuer,)):
+            raise failed(
+                f"the metadata of {_shown(issuer)} belongs to another issuer, "
+                f"{_shown(document.get('issuer'))}. The two must be identical."
+            )
+        return document
+    return None
+
+
+async def _get(web: httpx2.AsyncClient, url: str, place: str) -> dict[str, Any] | None:
+    for _ in range(MAX_REDIRECTS + 1):
+        if origin_of(place) != origin_of(url):
+            _checked(place, url, "a metadata URL")
+        status, headers, document = await fetch(web, "GET", place)
+        if status >= 500 or status == 429:
+            raise TransportError(f"{_shown(place)} answered HTTP {status}. Try again later.")
+        if status not in (301, 302, 303, 307, 308) or "location" not in headers:
+            return document if status == 200 else None
+        place = _resolved(place, headers["location"])
+    return None
+
+
+def _resolved(base: str, reference: str) -> str:
+    try:
+        return urljoin(base, reference)
+    except ValueError:
+        return reference
+
+
+def _covers(resource: str, urls: tuple[str, ...]) -> bool:
+    prefix = canonical(resource)
+    return bool(prefix) and any(f"{url}/".startswith(f"{prefix}/") for url in urls)
+
+
+def _checked(target: object, url: str, what: str) -> str:
+    """Refuse a URL that is unencrypted, or by which a remote server would reach this machine."""
+    if not isinstance(target, str) or not is_secure(target):
+        raise failed(f"{what}, {_shown(target)}, is not a plain https URL.")
+    if origin_of(target) != origin_of(url):
+        host = (urlsplit(target).hostname or "").rstrip(".")
+        address = _address(host)
+        local = f".{host}".endswith(".localhost") or (address and address.is_loopback)
+        if (local and not is_loopback(url)) or (
+            address and (address.is_link_local or address.is_unspecified)
+        ):
+            raise failed(f"{what}, {_shown(target)}, is a local address that {url} may not name.")
+    return target
+
+
+def _address(host: str) -> IPv4Address | IPv6Address | None:
+    with suppress(OSError):  # This also reads the spellings "2130706433" and "0x7f.1".
+        return IPv4Address(socket.inet_aton(host))
+    with suppress(ValueError):
+        address = ip_address(host)
+        return getattr(address, "ipv4_mapped", None) or address
+    return None
+
+
+def _shown(value: object) -> str:
+    """A URL from outside, without the parts that may hold secrets."""
+    if isinstance(value, str) and (bare := canonical(value)):
+        value = bare + "/" * value.endswith("/")
+    return quoted(value, 200)

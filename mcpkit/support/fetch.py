@@ -1,0 +1,79 @@
+"""Small JSON documents from servers that are not trusted to be small, quick or well formed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, NamedTuple
+
+import anyio
+import httpx2
+
+from mcpkit.errors import TransportError
+from mcpkit.support.endpoints import canonical
+from mcpkit.support.loop import sole_error
+from mcpkit.support.text import printable, shorten
+
+MAX_DOCUMENT_BYTES = 1024 * 1024
+FETCH_TIMEOUT = 30.0
+
+
+class Fetched(NamedTuple):
+    status: int
+    headers: httpx2.Headers
+    document: dict[str, Any] | None
+
+
+@asynccontextmanager
+async def web_client(options: Mapping[str, Any]) -> AsyncIterator[httpx2.AsyncClient]:
+    """A client that takes its proxies and authorities from `options` or the environment."""
+    try:
+        client = httpx2.AsyncClient(**options, timeout=None, follow_redirects=False)
+    except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+        raise TransportError(
+            f"The proxy or certificate settings are unusable ({type(error).__name__}). "
+            "Check HTTPS_PROXY and SSL_CERT_FILE."
+        ) from None
+    async with client:
+        yield client
+
+
+async def fetch(
+    client: httpx2.AsyncClient, method: str, url: str, *, read: bool = True, **options: Any
+) -> Fetched:
+    """Make one request. `document` is None unless the body is a JSON object."""
+    headers = {"Accept": "application/json", **options.pop("headers", {})}
+    body = bytearray()
+    try:
+        with anyio.fail_after(FETCH_TIMEOUT):
+            async with client.stream(method, url, headers=headers, **options) as response:
+                if read:
+                    await _read(response, body)
+    except TimeoutError:
+        problem = f"it did not answer within {FETCH_TIMEOUT:g} s"
+    except httpx2.ProtocolError:  # Its text may quote a header.
+        problem = "the reply was cut short or is not HTTP"
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, ExceptionGroup) as error:
+        cause = sole_error(error)
+        problem = printable(shorten(str(cause) or type(cause).__name__))
+    else:
+        try:
+            document = json.loads(body)
+        except (ValueError, RecursionError):
+            document = None
+        document = document if isinstance(document, dict) else None
+        return Fetched(response.status_code, response.headers, document)
+    raise TransportError(f"Cannot fetch {shorten(canonical(url) or 'that URL')}: {problem}.")
+
+
+async def _read(response: httpx2.Response, body: bytearray) -> None:
+    chunks = response.aiter_bytes()
+    try:
+        async for chunk in chunks:
+            body += chunk
+            if len(body) > MAX_DOCUMENT_BYTES:
+                raise ValueError(f"the reply is larger than {MAX_DOCUMENT_BYTES} bytes")
+    finally:
+        if close := getattr(chunks, "aclose", None):
+            await close()
