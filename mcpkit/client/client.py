@@ -209,6 +209,8 @@ class Client:
         if not given:
             return defaults
         options: CallOptions = defaults | checked(given, _CALL_OPTIONS)
+        if (timeout := given.get("timeout")) and not given.get("max_timeout"):
+            options["max_timeout"] = max(timeout, defaults["max_timeout"] or 0)
         if given.get("on_input"):  # What is given for the call beats the client's callbacks.
             options["on_elicit"], options["on_sample"] = (
                 given.get("on_elicit"),

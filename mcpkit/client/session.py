@@ -174,7 +174,7 @@ class Session:
         if timer.deadline <= monotonic():
             why = f"did not answer {call.method} within {timer.seconds:g} s. Raise timeout"
         else:
-            limit = max(timer.seconds, call.options.get("max_timeout") or 0)
+            limit = call.options.get("max_timeout") or timer.seconds
             why = f"did not finish {call.method} within {limit:g} s. Raise max_timeout"
         error = RequestTimeoutError(f"{self.label} {why} if it needs longer.")
         self.abandon(call, "The request timed out.", error)

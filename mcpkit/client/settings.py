@@ -89,7 +89,8 @@ class Settings:
             if (value := getattr(self, name)) not in known:
                 raise ConfigError(f"{name} must be one of {', '.join(known)}, not {quoted(value)}.")
         per_call = {name: options[name] for name in Defaults.__optional_keys__ if name in options}
-        limits = {"timeout": config.timeout or TIMEOUT, "max_timeout": MAX_TIMEOUT}
+        timeout = options.get("timeout") or config.timeout or TIMEOUT
+        limits = {"timeout": timeout, "max_timeout": max(timeout, MAX_TIMEOUT)}
         self.defaults = cast(CallOptions, limits | per_call)
         self.connect_timeout: float = (
             options.get("connect_timeout") or config.connect_timeout or CONNECT_TIMEOUT

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from math import inf
 from time import monotonic
 
 import anyio
@@ -40,7 +41,7 @@ class Follower:
         self._send = send
         self._id = id
         self._options = options
-        self._limit = max(options.get("max_timeout") or 0, quiet_limit or 0)
+        self._limit = options.get("max_timeout") or inf
         self._quiet_limit = quiet_limit or self._limit
         self._rounds_left = max_rounds
         self._name = f"task {quoted(id)}"

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 import threading
+import weakref
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from functools import partial, wraps
 from inspect import iscoroutinefunction
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
@@ -27,6 +30,9 @@ class LoopThread:
         """Wait for `fn` to run on the loop. Ctrl-C cancels it."""
 
         async def call() -> T:
+            # The caller's context comes along, and may say that trio is running.
+            if sniffio := sys.modules.get("sniffio"):
+                sniffio.current_async_library_cvar.set("asyncio")
             return await fn(*args, **kwargs)
 
         with self._lock:
@@ -35,6 +41,7 @@ class LoopThread:
                 thread = threading.Thread(target=_serve, args=[loop], name="mcpkit", daemon=True)
                 thread.start()
                 self._running = loop, thread
+                weakref.finalize(self, _halt, loop).atexit = False
             loop, thread = self._running
             if thread is threading.current_thread():
                 raise McpkitError("An async callback cannot make blocking calls. Use a plain one.")
@@ -51,8 +58,13 @@ class LoopThread:
             running, self._running = self._running, None
         if running:
             loop, thread = running
-            loop.call_soon_threadsafe(loop.stop)
+            _halt(loop)
             thread.join(10)
+
+
+def _halt(loop: asyncio.AbstractEventLoop) -> None:
+    with suppress(RuntimeError):  # It has closed already.
+        loop.call_soon_threadsafe(loop.stop)
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:

@@ -24,7 +24,7 @@ class Timer:
         now = monotonic()
         self.seconds = seconds
         self.deadline = now + seconds
-        self.ceiling = now + max(seconds, limit)
+        self.ceiling = now + (limit or seconds)
         self.expire = expire
         self.holds = 0
 
@@ -46,7 +46,7 @@ class Clock:
     def start(self, seconds: float, expire: Callable[[], object], limit: float = 0) -> Timer:
         timer = Timer(seconds, limit, expire)
         self._timers.add(timer)
-        if timer.deadline < self._wake_at:
+        if timer.deadline < self._wake_at or timer.ceiling < self._wake_at:
             self._nap.cancel()
         return timer
 

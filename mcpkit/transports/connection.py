@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 
-from mcpkit.errors import McpkitError, TransportError
+from mcpkit.errors import HttpError, McpkitError, TransportError
 from mcpkit.protocol.framing import LineFramer
 from mcpkit.protocol.messages import (
     EDGE_BYTES,
@@ -66,7 +66,7 @@ class ConnectOptions:
     proxy: str | None = field(default=None, repr=False)
 
 
-class SessionExpiredError(TransportError):
+class SessionExpiredError(HttpError):
     """The server refused a request unread, because it no longer knows the session."""
 
 

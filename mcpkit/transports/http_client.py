@@ -215,7 +215,8 @@ class HttpConnection(Connection):
         # The specification says 404, but servers copied from a well-known example say 400.
         lost = error.status == 404 or (error.status == 400 and b"valid session id" in data.lower())
         if in_session and lost:
-            raise undelivered(SessionExpiredError(f"{error} It has forgotten the session."))
+            text = f"{self.options.label} has forgotten the session (HTTP {error.status})."
+            raise undelivered(SessionExpiredError(text, error.status, None, error.body))
         with suppress(MessageError, LookupError, TypeError):
             reply = decode(data)
             code = reply["error"]["code"]

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import logging
 import re
-import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -16,6 +14,7 @@ import httpx2
 from mcpkit._version import __version__
 from mcpkit.errors import AuthError, ConfigError, HttpError, McpkitError, TransportError
 from mcpkit.support.clock import current_clock
+from mcpkit.support.fetch import trust
 from mcpkit.support.loop import sole_error
 from mcpkit.support.text import printable, quoted, shorten
 from mcpkit.transports.config import ServerConfig
@@ -79,7 +78,7 @@ class Link:
             self.url = self.url.copy_with(userinfo=b"")
         try:
             self._network: dict[str, Any] = {
-                "verify": _trust(options.verify),
+                "verify": trust(options.verify),
                 "proxy": options.proxy,
             }
             self._http = httpx2.AsyncClient(
@@ -123,7 +122,9 @@ class Link:
             merged.update(headers)
             for _ in range(MAX_REDIRECTS + 1):
                 request = self._http.build_request(method, url, headers=merged, content=body)
-                request.extensions["mcpkit.network"] = self._network  # For the login's requests.
+                # These three are for OAuth.
+                request.extensions["mcpkit.network"] = self._network
+                request.extensions["mcpkit.server"] = str(self.url)
                 if not login:
                     request.extensions["mcpkit.no_login"] = True
                 response = await self._http.send(request, auth=self._auth, stream=True)
@@ -144,7 +145,10 @@ class Link:
     def _translate(self, error: BaseException) -> McpkitError:
         if isinstance(error, McpkitError):
             return error
-        reason = printable(shorten(str(error).rstrip("."))) or type(error).__name__
+        cause = error
+        while not str(cause) and (deeper := cause.__cause__ or cause.__context__):
+            cause = deeper
+        reason = printable(shorten(str(cause).rstrip("."))) or type(error).__name__
         if isinstance(error, httpx2.LocalProtocolError):
             reason = "a header is not legal"  # The library's own text quotes its value.
         if isinstance(error, _NEVER_SENT):
@@ -198,11 +202,3 @@ class Link:
 def is_event_stream(response: httpx2.Response) -> bool:
     kind: str = response.headers.get("content-type", "")
     return response.is_success and kind.lower().startswith("text/event-stream")
-
-
-def _trust(verify: bool | str | ssl.SSLContext) -> bool | ssl.SSLContext:
-    if isinstance(verify, bool | ssl.SSLContext):
-        return verify
-    if Path(verify).is_dir():
-        return ssl.create_default_context(capath=verify)
-    return ssl.create_default_context(cafile=verify)

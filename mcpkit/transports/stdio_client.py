@@ -135,7 +135,12 @@ class StdioConnection(StreamConnection):
             self._on_loop(self._exited.set)
 
     async def _report_exit(self) -> None:
-        await self._exited.wait()
+        try:
+            await self._exited.wait()
+        except BaseException:
+            self._tree.survey()  # The event loop is ending, and nobody closed the client.
+            self._tree.kill()
+            raise
         with anyio.move_on_after(0.1):  # Its last replies may be unread.
             await self._reader.wait()
         status = cast(int, self._tree.process.returncode)
