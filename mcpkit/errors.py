@@ -41,6 +41,9 @@ class ResourceNotFoundError(McpkitError):
 class TransportError(McpkitError):
     """The other end could not be reached, or was lost."""
 
+    # False when the server cannot have acted on the request, so that it is safe to send again.
+    may_have_arrived: bool = True
+
 
 class ServerExitedError(TransportError):
     """The server's process ended. `stderr` holds its last lines."""

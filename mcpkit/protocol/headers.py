@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from mcpkit.protocol.messages import Json
+from mcpkit.protocol.schemas import SCHEMA_MAPS
 from mcpkit.support.text import quoted
 
 # For each method that has an Mcp-Name header, the parameter that it repeats.
@@ -28,9 +29,6 @@ _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _PLAIN = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?)?")
 _OPEN, _CLOSE = "=?base64?", "?="
 _DATA_KEYWORDS = frozenset({"const", "default", "enum", "examples"})
-_SCHEMA_MAPS = frozenset(
-    {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
-)
 
 
 def encode_value(value: str | int | float | bool) -> str:
@@ -95,7 +93,7 @@ def _marked(
         if _MARK in node:
             yield node, path
         for keyword, value in node.items():
-            if keyword in _SCHEMA_MAPS and isinstance(value, dict):
+            if keyword in SCHEMA_MAPS and isinstance(value, dict):
                 for name, child in value.items():
                     reachable = keyword == "properties" and path is not None
                     yield from _marked(child, (*(path or ()), name) if reachable else None)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
+import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import anyio
@@ -25,15 +28,25 @@ class Fetched(NamedTuple):
     document: dict[str, Any] | None
 
 
+def trust(verify: bool | str | os.PathLike[str] | ssl.SSLContext) -> bool | ssl.SSLContext:
+    """What httpx2 takes for `verify`, given also a file or folder of certificate authorities."""
+    if isinstance(verify, bool | ssl.SSLContext):
+        return verify
+    if Path(verify).is_dir():
+        return ssl.create_default_context(capath=verify)
+    return ssl.create_default_context(cafile=verify)
+
+
 @asynccontextmanager
 async def web_client(options: Mapping[str, Any]) -> AsyncIterator[httpx2.AsyncClient]:
     """A client that takes its proxies and authorities from `options` or the environment."""
     try:
-        client = httpx2.AsyncClient(**options, timeout=None, follow_redirects=False)
+        verify = trust(options.get("verify", True))
+        client = httpx2.AsyncClient(verify=verify, proxy=options.get("proxy"), timeout=None)
     except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
         raise TransportError(
             f"The proxy or certificate settings are unusable ({type(error).__name__}). "
-            "Check HTTPS_PROXY and SSL_CERT_FILE."
+            "Check proxy and verify, or HTTPS_PROXY and SSL_CERT_FILE."
         ) from None
     async with client:
         yield client
@@ -55,8 +68,7 @@ async def fetch(
     except httpx2.ProtocolError:  # Its text may quote a header.
         problem = "the reply was cut short or is not HTTP"
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, ExceptionGroup) as error:
-        cause = sole_error(error)
-        problem = printable(shorten(str(cause) or type(cause).__name__))
+        problem = _reason(sole_error(error))
     else:
         try:
             document = json.loads(body)
@@ -65,6 +77,13 @@ async def fetch(
         document = document if isinstance(document, dict) else None
         return Fetched(response.status_code, response.headers, document)
     raise TransportError(f"Cannot fetch {shorten(canonical(url) or 'that URL')}: {problem}.")
+
+
+def _reason(error: BaseException) -> str:
+    # Under trio, only the innermost error has any text.
+    while not str(error) and (cause := error.__cause__ or error.__context__):
+        error = cause
+    return printable(shorten(str(error) or type(error).__name__))
 
 
 async def _read(response: httpx2.Response, body: bytearray) -> None:

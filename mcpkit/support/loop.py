@@ -36,12 +36,12 @@ def threadsafe_caller() -> Callable[..., object]:
     return trio.lowlevel.current_trio_token().run_sync_soon
 
 
-def call_soon(fn: Callable[[], object]) -> None:
-    """Run `fn` on the current loop, after what is ready to run now."""
+def call_soon(fn: Callable[..., object], *args: Any) -> None:
+    """Run `fn(*args)` on the current loop, after what is ready to run now."""
     if loop := asyncio_loop():
-        loop.call_soon(fn)
+        loop.call_soon(fn, *args)
     else:
-        threadsafe_caller()(fn)
+        threadsafe_caller()(fn, *args)
 
 
 class Background:

@@ -75,8 +75,11 @@ class Transport:
 
     name: str
 
+    def prepare(self) -> None:
+        """Called before serving, ahead of the author's code. It may be called more than once."""
+
     async def serve(self, endpoint: Endpoint, **options: Any) -> None:
-        """Serve until the input ends or the call is cancelled, inside `endpoint.running()`."""
+        """Serve until the input ends or the call is cancelled, as a signal does."""
         raise ConfigError(f"The {self.name!r} transport cannot serve. Use 'stdio' or 'http'.")
 
     async def connect(self, config: ServerConfig, options: ConnectOptions) -> Connection:

@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 class Stdio(Transport):
     name = "stdio"
 
+    def prepare(self) -> None:
+        from mcpkit.transports.stdio_server import claim_stdio
+
+        claim_stdio()
+
     async def serve(self, endpoint: Endpoint, **options: Any) -> None:
         from mcpkit.transports.stdio_server import serve
 

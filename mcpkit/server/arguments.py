@@ -1,0 +1,218 @@
+"""Checks a call's arguments, and words what is wrong so that a model can put it right."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Annotated, Any, NotRequired, Protocol, Required, get_args, get_origin
+
+from pydantic import ConfigDict, Field, TypeAdapter
+from pydantic.fields import FieldInfo
+from pydantic_core import ValidationError, from_json, to_json, to_jsonable_python
+from typing_extensions import TypedDict
+
+from mcpkit.errors import McpkitError
+from mcpkit.protocol.messages import Json, encode
+from mcpkit.protocol.schemas import json_types
+from mcpkit.server.schema import adapter_for, json_schema, without_null
+from mcpkit.server.signature import EMPTY, Parameter, Signature
+from mcpkit.support.text import quoted, shorten, suggestion
+
+MAX_PROBLEMS = 8
+
+
+class ArgumentError(McpkitError):
+    """The arguments do not fit. Its text is for the caller."""
+
+
+class Arguments(Protocol):
+    schema: Json
+
+    def check(self, arguments: Json) -> dict[str, Any]:
+        """The function's keyword arguments. Raises ArgumentError."""
+
+
+class TypedArguments:
+    """Arguments that type hints describe."""
+
+    def __init__(
+        self, signature: Signature, descriptions: Mapping[str, str], ignore_extra: bool = False
+    ) -> None:
+        config = ConfigDict(extra="ignore" if ignore_extra else "forbid", allow_inf_nan=False)
+        parameters = signature.arguments
+        try:
+            adapter = _adapter(parameters, signature.names, config, descriptions)
+            self.schema = json_schema(adapter, "validation")
+        except Exception as error:
+            raise _blame(signature, config, error) from error
+        self._validate = adapter.validator.validate_json
+        self.properties: Json = self.schema["properties"]
+        for key in ("title", "description"):
+            self.schema.pop(key, None)
+        for parameter in parameters:
+            self._publish_default(parameter)
+
+    def _publish_default(self, parameter: Parameter) -> None:
+        field, default = self.properties.get(parameter.name), parameter.default
+        if field is None or default is EMPTY or isinstance(default, FieldInfo):
+            return
+        if default is None:
+            self.properties[parameter.name] = without_null(field)
+        elif not field.get("writeOnly"):
+            with suppress(ValueError, TypeError):
+                field["default"] = from_json(encode(to_jsonable_python(default)))
+
+    def check(self, arguments: Json) -> dict[str, Any]:
+        # Through JSON, so that strict types work and the function gets values of its own.
+        data = to_json(arguments)
+        if b"true" in data or b"false" in data:
+            _refuse_booleans_as_numbers(arguments, self.schema, "")
+        try:
+            values: dict[str, Any] = self._validate(data)
+            return values
+        except ValidationError as error:
+            decoded = decode_embedded_json(arguments, self.schema)
+            if to_json(decoded) != data:
+                return self.check(decoded)
+            raise ArgumentError(describe(error, self.schema)) from None
+
+    def check_text(self, arguments: Json) -> dict[str, Any]:
+        """The same for arguments that can only be text, where a list may be written `1,2`."""
+        prepared = dict(arguments)
+        for name, value in arguments.items():
+            if isinstance(value, str) and self.takes_list(name) and value.lstrip()[:1] != "[":
+                value = [item.strip() for item in value.split(",")] if value else []
+            if isinstance(value, list) and self.takes_list(name):
+                item_schema = self.properties[name].get("items")
+                value = [_decoded(item, item_schema, self.schema) for item in value]
+            prepared[name] = value
+        return self.check(prepared)
+
+    def takes_list(self, name: str) -> bool:
+        types = json_types(self.properties.get(name), self.schema) or ()
+        return "array" in types and "string" not in types
+
+
+def _adapter(
+    parameters: Sequence[Parameter],
+    names: Mapping[str, Any],
+    config: ConfigDict,
+    descriptions: Mapping[str, str] = {},
+) -> TypeAdapter[Any]:
+    fields = {p.name: _field(p, descriptions.get(p.name)) for p in parameters}
+    make: Any = TypedDict
+    holder = make("Arguments", fields)
+    holder.__pydantic_config__ = config
+    return adapter_for(holder, names)
+
+
+def _field(parameter: Parameter, description: str | None) -> Any:
+    annotation, default = parameter.annotation, parameter.default
+    extras: list[Any] = []
+    if get_origin(annotation) is Annotated:
+        annotation, *extras = get_args(annotation)
+    if isinstance(default, FieldInfo):
+        extras.append(default)
+    elif default is None and annotation is not Any:
+        annotation = annotation | None
+    extras = [Field(description=extra) if isinstance(extra, str) else extra for extra in extras]
+    fields = [extra for extra in extras if isinstance(extra, FieldInfo)]
+    if description and not any(field.description for field in fields):
+        extras.insert(0, Field(description=description))
+    optional = any(not field.is_required() for field in fields) or not (
+        default is EMPTY or isinstance(default, FieldInfo)
+    )
+    annotation = Annotated[annotation, *extras] if extras else annotation
+    return NotRequired[annotation] if optional else Required[annotation]
+
+
+def _blame(signature: Signature, config: ConfigDict, error: Exception) -> Exception:
+    for parameter in signature.arguments:
+        try:
+            json_schema(_adapter([parameter], signature.names, config), "validation")
+        except Exception as cause:
+            return signature.error(
+                f"parameter {parameter.name!r} has a type that JSON cannot describe "
+                f"({first_sentence(cause)}). Use a JSON type, a dataclass or a pydantic model, "
+                "or inject the value with Annotated[T, Depends(fn)]."
+            )
+    return signature.error(f"its parameters cannot be described together: {first_sentence(error)}.")
+
+
+def first_sentence(error: Exception) -> str:
+    return shorten(str(error).partition("\n")[0].partition(". ")[0])
+
+
+def decode_embedded_json(arguments: Json, schema: Json) -> Json:
+    """Decode the values that came as JSON inside a string, where text is not an option."""
+    properties = schema.get("properties", {})
+    return {key: _decoded(value, properties.get(key), schema) for key, value in arguments.items()}
+
+
+def _decoded(value: Any, schema: Any, root: Json) -> Any:
+    if isinstance(value, str) and "string" not in (json_types(schema, root) or ["string"]):
+        with suppress(ValueError):
+            return from_json(value, allow_inf_nan=False)
+    return value
+
+
+def _refuse_booleans_as_numbers(value: Any, schema: Any, path: str) -> None:
+    # pydantic would read true as 1, and `delete(id=true)` must not delete the first note.
+    if not isinstance(schema, dict):
+        return
+    if isinstance(value, bool):
+        if (json_types(schema, schema) or {"boolean"}) - {"null"} <= {"integer", "number"}:
+            raise ArgumentError(f"{path}: should be a number (got {str(value).lower()}).")
+    elif isinstance(value, dict):
+        for key, child in schema.get("properties", {}).items():
+            _refuse_booleans_as_numbers(value.get(key), child, f"{path}.{key}".lstrip("."))
+    elif isinstance(value, list) and "items" in schema:
+        for index, item in enumerate(value):
+            _refuse_booleans_as_numbers(item, schema["items"], f"{path}[{index}]")
+
+
+def describe(error: ValidationError, schema: Json) -> str:
+    """pydantic's findings as short plain lines."""
+    problems: dict[str, None] = {}
+    for detail in error.errors(include_url=False)[: MAX_PROBLEMS * 4]:
+        path, holder = _locate(detail["loc"], schema, detail["type"] == "extra_forbidden")
+        if detail["type"] == "missing":
+            text = "is required."
+        elif detail["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            valid = list(holder.get("properties", ()))
+            listed = f"Valid names: {', '.join(valid)}." if valid else "None are taken."
+            text = f"is not a known argument.{suggestion(str(detail['loc'][-1]), valid)} {listed}"
+        else:
+            text = detail["msg"].removeprefix("Input ").removeprefix("Value error, ").rstrip(".")
+            text = shorten(text, 400) + _shown(detail["input"], holder, detail["loc"]) + "."
+        problems[f"{path}: {text}" if path else text] = None
+    lines = list(problems)
+    return "\n".join(lines[:MAX_PROBLEMS] + ["And more."] * (len(lines) > MAX_PROBLEMS))
+
+
+def _shown(value: Any, holder: Json, location: Sequence[int | str]) -> str:
+    field = holder.get("properties", {}).get(location[-1], {}) if location else {}
+    if isinstance(value, dict | list) or field.get("writeOnly"):
+        return ""
+    return f" (got {quoted(value, 60) if value is not None else 'null'})"
+
+
+def _locate(location: Sequence[int | str], schema: Json, unknown: bool) -> tuple[str, Json]:
+    """A readable path, and the object schema that holds its end. Union labels are left out."""
+    path, holder = "", schema
+    for position, step in enumerate(location):
+        if isinstance(step, int):
+            path, schema = f"{path}[{step}]", schema.get("items") or {}
+            continue
+        is_last_key = unknown and position == len(location) - 1
+        options = schema.get("anyOf") or schema.get("oneOf") or ()
+        real = [option for option in options if option.get("type") != "null"]
+        if len(real) == 1:
+            schema = real[0]
+        elif real and not is_last_key:
+            following = location[position + 1] if position + 1 < len(location) else None
+            schema = next((o for o in real if following in o.get("properties", ())), real[0])
+            continue
+        path, holder = f"{path}.{shorten(step, 60)}", schema
+        schema = schema.get("properties", {}).get(step) or {}
+    return path.removeprefix("."), holder

@@ -1,0 +1,157 @@
+"""The stateless core: from one request to one result, under revision 2026-07-28."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import from_json, to_json
+
+from mcpkit.errors import ProtocolError, ToolError
+from mcpkit.protocol.messages import Json, RequestId, encode, error_response
+from mcpkit.protocol.names import INTERNAL_ERROR, METHOD_NOT_FOUND, SERVER_INFO_KEY
+from mcpkit.server import methods
+from mcpkit.server.changes import Changes
+from mcpkit.server.feature import is_cancellation, report_crash
+from mcpkit.server.lifespan import Lifespan
+from mcpkit.server.limits import Limits
+from mcpkit.server.registry import Registry
+from mcpkit.server.request import Caller, CallNext, Identity, Middleware, Request, Result
+from mcpkit.server.results import failure
+from mcpkit.support.text import quoted
+from mcpkit.support.threads import ThreadPool
+
+if TYPE_CHECKING:
+    from mcpkit.server.sealing import Sealer
+    from mcpkit.server.server import Server
+    from mcpkit.transports.base import CrashHandler, Outbox, Peer
+
+Handler = Callable[[Request, "Dispatcher"], Awaitable[Result]]
+
+
+class Dispatcher:
+    """A server's working parts, and its `Endpoint` for transports."""
+
+    def __init__(
+        self,
+        server: Server,
+        *,
+        info: Json,
+        instructions: str | None,
+        cache_hints: Json,
+        lifespan: Callable[..., Any] | None,
+        limits: Limits,
+        legacy: bool,
+        local_identity: Identity | None,
+        state_key: str | Sequence[str] | None,
+    ) -> None:
+        self.server = server
+        self.name: str = info["name"]
+        self.info = info
+        self.instructions = instructions
+        self.cache_hints = cache_hints
+        self.limits = limits
+        self.max_message_bytes = limits.max_message_bytes
+        self.max_requests = limits.max_requests
+        self.shutdown_grace = limits.shutdown_grace
+        self.legacy = legacy
+        self.local_identity = local_identity
+        self.lifespan = Lifespan(lifespan, server)
+        self.threads = ThreadPool(limits.max_threads)
+        self.changes = Changes(limits.max_listeners)
+        self.registry = Registry(
+            lambda method: self.changes.publish((method, None)), limits.page_size
+        )
+        self.handlers: dict[str, Handler] = dict(methods.HANDLERS)
+        self.capabilities: Json = dict(methods.CAPABILITIES)
+        # Routes a request through any middleware. It raises ProtocolError, or whatever they do.
+        self.handle: Callable[[Request], Awaitable[Result]] = self._route
+        self._middleware: list[Middleware] = []
+        self._state_key = state_key
+        self._closing = b',"resultType":"complete","_meta":%b}}' % encode({SERVER_INFO_KEY: info})
+
+    @property
+    def state_keys(self) -> list[str]:
+        keys = self._state_key or os.environ.get("MCPKIT_STATE_KEY", "")
+        keys = keys.split(",") if isinstance(keys, str) else keys
+        return [key.strip() for key in keys if key.strip()]
+
+    @cached_property
+    def sealer(self) -> Sealer:
+        from mcpkit.server.sealing import Sealer
+
+        return Sealer(self.state_keys, self.limits.answer_timeout)
+
+    def use(self, middleware: Middleware) -> None:
+        self._middleware.append(middleware)
+        chain: CallNext = self._route_decoded
+        for layer in reversed(self._middleware):
+            chain = partial(_enter, layer, chain)
+        self.handle = chain
+
+    def _route(self, request: Request) -> Awaitable[Result]:
+        handler = self.handlers.get(request.method)
+        if handler is None:
+            raise ProtocolError(METHOD_NOT_FOUND, f"Method not found: {quoted(request.method)}.")
+        return handler(request, self)
+
+    async def _route_decoded(self, request: Request) -> Json:
+        return decoded(await self._route(request))
+
+    async def answer(self, message: Json, caller: Caller) -> bytes:
+        """The encoded reply to a request. Only cancellation is raised."""
+        request = None
+        try:
+            request = Request(message, caller)
+            return self.complete(message["id"], await self.handle(request))
+        except BaseException as error:
+            outcome = self.recover(error, request)
+        if isinstance(outcome, ProtocolError):
+            return error_response(message["id"], outcome)
+        return self.complete(message["id"], outcome)
+
+    def recover(self, error: BaseException, request: Request | None) -> Json | ProtocolError:
+        """The result or error for an exception from `handle`. Cancellation is raised again."""
+        if isinstance(error, ProtocolError):
+            return error
+        if request is None or is_cancellation(error):
+            raise error
+        if isinstance(error, ToolError):
+            if request.method == "tools/call":
+                return failure(str(error))
+            return ProtocolError(INTERNAL_ERROR, str(error))
+        report_crash(error, request, f"Serving {quoted(request.method)}")
+        return ProtocolError(INTERNAL_ERROR, "Internal error. The server's log has the details.")
+
+    def complete(self, id: RequestId, result: Result) -> bytes:
+        """Wrap a success in its envelope, with `resultType` and the server's identity."""
+        if isinstance(result, bytes):
+            return b'{"jsonrpc":"2.0","id":%b,"result":{%b%b' % (to_json(id), result, self._closing)
+        meta = {**(result.get("_meta") or {}), SERVER_INFO_KEY: self.info}
+        whole = {"resultType": "complete", **result, "_meta": meta}
+        return encode({"jsonrpc": "2.0", "id": id, "result": whole})
+
+    def running(self) -> AbstractAsyncContextManager[None]:
+        return self.lifespan.running()
+
+    def open(self, outbox: Outbox, on_crash: CrashHandler | None = None) -> Peer:
+        from mcpkit.server.peer import StreamPeer
+
+        return StreamPeer(self, Caller(outbox, self.local_identity, on_crash=on_crash))
+
+    def asgi(self, **options: Any) -> Any:
+        from mcpkit.server.http import App
+
+        return App(self, **options)
+
+
+def _enter(layer: Middleware, call_next: CallNext, request: Request) -> Awaitable[Json]:
+    return layer(request, call_next)
+
+
+def decoded(result: Result) -> Json:
+    members: Json = from_json(b"{%b}" % result) if isinstance(result, bytes) else result
+    return members

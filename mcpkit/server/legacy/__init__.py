@@ -1,0 +1,1 @@
+"""Serves clients that open with `initialize`, by translating to and from the stateless core."""

@@ -1,0 +1,238 @@
+"""What a handshake established, put back into each request for the stateless core."""
+
+from __future__ import annotations
+
+import os
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+import anyio
+
+from mcpkit.errors import ProtocolError
+from mcpkit.protocol import messages
+from mcpkit.protocol.content import present
+from mcpkit.protocol.messages import Json
+from mcpkit.protocol.names import (
+    CAPABILITIES_KEY,
+    CLIENT_INFO_KEY,
+    INTERNAL_ERROR,
+    LEGACY_VERSIONS,
+    LIST_CHANGES,
+    LOG_LEVEL_KEY,
+    LOG_LEVELS,
+    METHOD_NOT_FOUND,
+    MISSING_CAPABILITY,
+    MODERN_VERSION,
+    RESOURCE_UPDATED,
+    VERSION_KEY,
+)
+from mcpkit.server.changes import MAX_SUBSCRIPTIONS, Change, Listener
+from mcpkit.server.dispatch import Dispatcher, decoded
+from mcpkit.server.legacy import shapes
+from mcpkit.server.methods import may_follow
+from mcpkit.server.request import Caller, Request, invalid_params, member
+from mcpkit.server.results import failure
+from mcpkit.support.loop import Background, Promise
+from mcpkit.support.text import quoted, shorten
+
+if TYPE_CHECKING:
+    from mcpkit.transports.base import Outbox
+
+MAX_ROUNDS = 32
+
+_CORE_METHODS = frozenset(
+    {
+        *("tools/list", "tools/call", "prompts/list", "prompts/get", "completion/complete"),
+        *("resources/list", "resources/templates/list", "resources/read"),
+    }
+)
+
+
+class Session:
+    """One handshake-era client. `version` is None until it has initialized."""
+
+    def __init__(self, endpoint: Dispatcher) -> None:
+        self.version: str | None = None
+        self.capabilities: Json = {}
+        self.client_info: Json | None = None
+        # These revisions let a server log before the client has chosen a level.
+        self.log_level = "info"
+        self.subscriptions: set[str] = set()
+        self._endpoint = endpoint
+        self._listeners: set[Listener] = set()
+        self._asked: dict[str, Promise[Json]] = {}
+        self._closed = False
+
+    async def answer(self, message: Json, caller: Caller) -> bytes:
+        """The encoded reply to a request. Only cancellation is raised."""
+        method = message["method"]
+        try:
+            params = member(message, "params", dict, {})
+            if method in _CORE_METHODS:
+                return await self._through_core(message, params, caller)
+            return messages.response(message["id"], self._locally(method, params, caller))
+        except ProtocolError as error:
+            if error.code == MISSING_CAPABILITY and method == "tools/call":
+                return messages.response(message["id"], failure(error.message))
+            return messages.error_response(message["id"], shapes.error(method, error))
+
+    def _locally(self, method: str, params: Json, caller: Caller) -> Json:
+        if method == "initialize":
+            return self._initialize(params)
+        if method == "logging/setLevel":
+            if params.get("level") not in LOG_LEVELS:
+                raise invalid_params(f'"level" must be one of {", ".join(LOG_LEVELS)}.')
+            self.log_level = params["level"]
+        elif method == "resources/subscribe":
+            uri = member(params, "uri", str)
+            if len(self.subscriptions | {uri}) > MAX_SUBSCRIPTIONS:
+                raise invalid_params(f"The limit is {MAX_SUBSCRIPTIONS} subscriptions. End one.")
+            if not may_follow(uri, caller.identity, self._endpoint):
+                raise invalid_params(f"{quoted(uri)} is not a resource that you may read.")
+            self.subscribe(self.subscriptions | {uri})
+        elif method == "resources/unsubscribe":
+            self.subscribe(self.subscriptions - {member(params, "uri", str)})
+        elif method != "ping":
+            raise ProtocolError(METHOD_NOT_FOUND, f"Method not found: {quoted(method)}.")
+        return {}
+
+    def _initialize(self, params: Json) -> Json:
+        requested = member(params, "protocolVersion", str)
+        capabilities = member(params, "capabilities", dict, {})
+        info = member(params, "clientInfo", dict, {})
+        self.version = version = requested if requested in LEGACY_VERSIONS else LEGACY_VERSIONS[0]
+        self.capabilities = shapes.client_capabilities(capabilities, version)
+        named = {key: str(info.get(key, "")) for key in ("name", "version")}
+        self.client_info = info | named if info else None
+        return present(
+            protocolVersion=version,
+            capabilities=shapes.server_capabilities(self._endpoint.capabilities, version),
+            serverInfo=shapes.server_info(self._endpoint.info, version),
+            instructions=self._endpoint.instructions,
+        )
+
+    async def _through_core(self, message: Json, params: Json, caller: Caller) -> bytes:
+        version, endpoint = self.version or LEGACY_VERSIONS[0], self._endpoint
+        meta = member(params, "_meta", dict, {}) | present(
+            **{
+                VERSION_KEY: MODERN_VERSION,
+                CAPABILITIES_KEY: self.capabilities,
+                CLIENT_INFO_KEY: self.client_info,
+                LOG_LEVEL_KEY: self.log_level,
+            }
+        )
+        params = {k: v for k, v in params.items() if k not in ("requestState", "inputResponses")}
+        outbox = (
+            _Notifications(caller.outbox, version) if "progressToken" in meta else caller.outbox
+        )
+        inner = Caller(outbox, caller.identity, caller.headers, caller.address, caller.on_crash)
+        resumed: Json = {}
+        for _ in range(MAX_ROUNDS):
+            # A copy each round, since middleware may change what it is given.
+            modern = messages.decode(messages.encode({**params, **resumed, "_meta": meta}))
+            request = Request({**message, "params": modern}, inner, version)
+            try:
+                result = decoded(await endpoint.handle(request))
+                if result.get("resultType") != "input_required":
+                    return self._reply(request, result)
+            except BaseException as error:
+                if isinstance(outcome := endpoint.recover(error, request), ProtocolError):
+                    raise outcome from None
+                return self._reply(request, outcome)
+            questions = result.get("inputRequests") or {}
+            answers = {key: await self._ask(each, caller.outbox) for key, each in questions.items()}
+            resumed = present(inputResponses=answers, requestState=result.get("requestState"))
+        raise ProtocolError(
+            INTERNAL_ERROR, f"The call still had questions after {MAX_ROUNDS} rounds."
+        )
+
+    def _reply(self, request: Request, result: Json) -> bytes:
+        tool = self._endpoint.registry.features["tools"].get(str(request.params.get("name")))
+        schema = tool.definition.get("outputSchema") if tool else None
+        old = shapes.result(request.method, result, request.protocol_version, schema)
+        return messages.response(request.id, old)
+
+    async def _ask(self, question: Json, outbox: Outbox) -> Json:
+        # Random, so that no two replicas choose the same id.
+        id = f"ask-{os.urandom(12).hex()}"
+        params = shapes.question(question, id, self.version or LEGACY_VERSIONS[0])
+        timeout = self._endpoint.limits.answer_timeout
+        self._asked[id] = asked = Promise[Json]()
+        if self._closed:
+            asked.resolve({"error": "the connection ended"})
+        else:
+            outbox.send(messages.request(id, question["method"], params))
+        reply: Json = {"error": f"no answer came in {timeout:g} s"}
+        try:
+            with anyio.move_on_after(timeout):
+                reply = await asked.wait()
+        finally:
+            del self._asked[id]
+            if not asked.done:
+                outbox.send(messages.notification("notifications/cancelled", {"requestId": id}))
+        if not isinstance(answer := reply.get("result"), dict):
+            error = reply.get("error")
+            reason = shorten(str(error.get("message") if isinstance(error, dict) else error))
+            raise ProtocolError(MISSING_CAPABILITY, f"The client could not be asked: {reason}.")
+        return answer
+
+    def accept(self, message: Json) -> None:
+        """Take a response or a notification."""
+        if "method" not in message and (asked := self._asked.get(str(message.get("id")))):
+            asked.resolve(message)
+
+    def _followed(self) -> list[Change]:
+        lists: list[Change] = [(method, None) for method in LIST_CHANGES.values()]
+        return lists + [(RESOURCE_UPDATED, uri) for uri in self.subscriptions]
+
+    def subscribe(self, uris: set[str]) -> None:
+        self.subscriptions = uris
+        for listener in self._listeners:
+            self._endpoint.changes.follow(listener, self._followed())
+
+    def start_pushing(self, outbox: Outbox) -> Background:
+        """Send changes from this moment until the task is cancelled or the session closes."""
+        listening = ExitStack()
+        listener = listening.enter_context(self._endpoint.changes.listener(self._followed()))
+        self._listeners.add(listener)
+        listening.callback(self._listeners.discard, listener)
+
+        async def push() -> None:
+            with listening:
+                await listener.deliver(outbox)
+
+        return Background(push)
+
+    def close(self) -> None:
+        """No more messages will come from the client."""
+        self._closed = True
+        for asked in self._asked.values():
+            asked.resolve({"error": "the connection ended"})
+        for listener in self._listeners:
+            listener.end()
+
+
+class _Notifications:
+    """The client sees one request, so progress must not start again when the function does."""
+
+    def __init__(self, outbox: Outbox, version: str) -> None:
+        self._outbox = outbox
+        self._version = version
+        self._progress = float("-inf")
+
+    @property
+    def full(self) -> bool:
+        return self._outbox.full
+
+    def send(self, message: bytes) -> None:
+        sent = messages.decode(message)
+        if sent["method"] == "notifications/progress":
+            if sent["params"]["progress"] <= self._progress:
+                return
+            self._progress = sent["params"]["progress"]
+            params = shapes.progress(sent["params"], self._version)
+            message = messages.notification(sent["method"], params)
+        self._outbox.send(message)
+
+    async def drain(self) -> None:
+        await self._outbox.drain()

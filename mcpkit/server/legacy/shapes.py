@@ -1,0 +1,152 @@
+"""2026-07-28 messages in the shapes of earlier revisions. Revisions compare as text."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mcpkit.errors import ProtocolError
+from mcpkit.protocol.messages import Json
+from mcpkit.protocol.names import (
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    LEGACY_RESOURCE_NOT_FOUND,
+    MISSING_CAPABILITY,
+    SERVER_INFO_KEY,
+)
+from mcpkit.protocol.schemas import map_subschemas
+
+MARCH, JUNE, NOVEMBER = "2025-03-26", "2025-06-18", "2025-11-25"
+
+# The revision that brought each member, where 2024-11-05 lacks it.
+_DESCRIBED = {"title": JUNE, "_meta": JUNE, "icons": NOVEMBER}
+_TOOL = _DESCRIBED | {"annotations": MARCH, "outputSchema": JUNE}
+_IMPLEMENTATION = _DESCRIBED | {"description": NOVEMBER, "websiteUrl": NOVEMBER}
+_MODERN_ONLY = ("resultType", "ttlMs", "cacheScope")
+
+
+def _since(members: dict[str, str], wire: Json, version: str) -> Json:
+    return {key: value for key, value in wire.items() if members.get(key, "") <= version}
+
+
+def server_info(info: Json, version: str) -> Json:
+    return _since(_IMPLEMENTATION, info, version)
+
+
+def server_capabilities(capabilities: Json, version: str) -> Json:
+    return _since({"completions": MARCH, "extensions": "9"}, capabilities, version)
+
+
+def client_capabilities(capabilities: Json, version: str) -> Json:
+    """What the core may rely on. A revision cannot answer a question that it does not have."""
+    kept = _since({"elicitation": JUNE, "extensions": "9"}, capabilities, version)
+    if "elicitation" in kept and version < NOVEMBER:
+        kept["elicitation"] = {}
+    return kept
+
+
+def result(method: str, modern: Json, version: str, output_schema: Json | None) -> Json:
+    old = {key: value for key, value in modern.items() if key not in _MODERN_ONLY}
+    meta = {key: value for key, value in old.pop("_meta", {}).items() if key != SERVER_INFO_KEY}
+    if meta:
+        old["_meta"] = meta
+    for key, convert in _CONVERTERS.get(method, {}).items():
+        if key in old:
+            old[key] = [convert(item, version) for item in old[key]]
+    if method == "tools/call" and "structuredContent" in old:
+        value = old.pop("structuredContent")
+        is_object = _is_object(output_schema) if output_schema else isinstance(value, dict)
+        if version >= JUNE:
+            old["structuredContent"] = value if is_object else {"result": value}
+    return old
+
+
+def _is_object(schema: Json) -> bool:
+    return schema.get("type") == "object"
+
+
+def _tool(tool: Json, version: str) -> Json:
+    old = _since(_TOOL, tool, version)
+    if "title" in tool and version == MARCH:
+        old["annotations"] = {"title": tool["title"], **tool.get("annotations", {})}
+    if "outputSchema" in old and not _is_object(old["outputSchema"]):
+        old["outputSchema"] = _wrapped(old["outputSchema"])
+    return old
+
+
+def _wrapped(schema: Json) -> Json:
+    """Before 2026-07-28 structured content is an object, so other values go under "result"."""
+    top: Json = {key: schema[key] for key in ("$schema", "$defs", "definitions") if key in schema}
+    inner = {key: value for key, value in schema.items() if key not in top}
+    outer = {"type": "object", "properties": {"result": inner}, "required": ["result"], **top}
+
+    def repoint(part: Json) -> Json:
+        part = map_subschemas(part, repoint)
+        first, *steps = str(part.get("$ref", "")).split("/")
+        if first == "#" and (not steps or steps[0] not in top):
+            part["$ref"] = "/".join(["#/properties/result", *steps])
+        return part
+
+    return repoint(outer)
+
+
+def _described(wire: Json, version: str) -> Json:
+    old = _since(_DESCRIBED, wire, version)
+    if "annotations" in old:
+        old["annotations"] = _since({"lastModified": JUNE}, old["annotations"], version)
+    if "arguments" in old:
+        old["arguments"] = [_described(argument, version) for argument in old["arguments"]]
+    if "resource" in old:
+        old["resource"] = _described(old["resource"], version)
+    return old
+
+
+def _block(block: Json, version: str) -> Json:
+    if block.get("type") == "resource_link" and version < JUNE:
+        return {"type": "text", "text": f"{block.get('name')}: {block.get('uri')}"}
+    if block.get("type") == "audio" and version < MARCH:
+        sound = {"uri": "audio:", "mimeType": block.get("mimeType"), "blob": block.get("data")}
+        return {"type": "resource", "resource": sound}
+    return _described(block, version)
+
+
+def _message(message: Json, version: str) -> Json:
+    content = message["content"]
+    return (
+        {**message, "content": _block(content, version)} if isinstance(content, dict) else message
+    )
+
+
+_CONVERTERS: dict[str, dict[str, Any]] = {
+    "tools/list": {"tools": _tool},
+    "tools/call": {"content": _block},
+    "resources/list": {"resources": _described},
+    "resources/templates/list": {"resourceTemplates": _described},
+    "resources/read": {"contents": _described},
+    "prompts/list": {"prompts": _described},
+    "prompts/get": {"messages": _message},
+}
+
+
+def error(method: str, modern: ProtocolError) -> ProtocolError:
+    about_uri = isinstance(modern.data, dict) and "uri" in modern.data
+    if method == "resources/read" and modern.code == INVALID_PARAMS and about_uri:
+        return ProtocolError(LEGACY_RESOURCE_NOT_FOUND, modern.message, modern.data)
+    if modern.code == MISSING_CAPABILITY:
+        return ProtocolError(INVALID_REQUEST, modern.message)
+    return modern
+
+
+def question(modern: Json, id: str, version: str) -> Json:
+    """The parameters of an input request, for a request of the server's own."""
+    params = dict(modern.get("params") or {})
+    if params.get("mode") == "url":
+        params["elicitationId"] = id
+    elif version < NOVEMBER:
+        params.pop("mode", None)
+    if "messages" in params:
+        params["messages"] = [_message(message, version) for message in params["messages"]]
+    return params
+
+
+def progress(params: Json, version: str) -> Json:
+    return _since({"message": MARCH}, params, version)

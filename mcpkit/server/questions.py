@@ -1,0 +1,265 @@
+"""The questions that a function can put to the client, and how their answers are read."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable, Generator, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any, Generic, TypeVar
+
+from pydantic import TypeAdapter
+from pydantic_core import ValidationError, to_json
+
+from mcpkit.errors import DefinitionError, ProtocolError
+from mcpkit.protocol.content import Message, content_from_wire
+from mcpkit.protocol.messages import Json, decode, encode
+from mcpkit.protocol.names import MISSING_CAPABILITY
+from mcpkit.server.arguments import describe
+from mcpkit.server.replay import InputNeeded, Replay, digest
+from mcpkit.server.request import invalid_params
+from mcpkit.server.schema import adapter_for, json_schema
+from mcpkit.server.signature import Signature
+
+T = TypeVar("T", covariant=True)
+
+# For each kind of question: its method, and the capability that it needs.
+_KINDS: dict[str, tuple[str, Json]] = {
+    "form": ("elicitation/create", {"elicitation": {}}),
+    "url": ("elicitation/create", {"elicitation": {"url": {}}}),
+    "sampling": ("sampling/createMessage", {"sampling": {}}),
+    "roots": ("roots/list", {"roots": {}}),
+}
+_CONFIRMATION = {
+    "type": "object",
+    "properties": {"confirm": {"type": "boolean", "title": "Confirm"}},
+    "required": ["confirm"],
+}
+_FORM_FORMATS = ("email", "uri", "date", "date-time")
+
+
+class Question(Generic[T]):
+    """An answer to come. Await it; in a plain `def`, call `wait()`."""
+
+    def __init__(self, resolve: Callable[[], T]) -> None:
+        self._resolve = resolve
+
+    def wait(self) -> T:
+        return self._resolve()
+
+    async def _awaited(self) -> T:
+        return self.wait()
+
+    def __await__(self) -> Generator[Any, None, T]:
+        return self._awaited().__await__()
+
+    def __bool__(self) -> bool:
+        # Otherwise a forgotten `await` would count as a yes.
+        raise TypeError("This question was never asked. Await it, or call .wait() in a plain def.")
+
+
+def supports(capabilities: Json, kind: str) -> bool:
+    declared = capabilities.get(next(iter(_KINDS[kind][1])))
+    if not isinstance(declared, dict):
+        return False
+    if kind == "form":
+        return "form" in declared or "url" not in declared
+    return kind != "url" or "url" in declared
+
+
+def _question(
+    replay: Replay,
+    kind: str,
+    params: Json,
+    read: Callable[[Json], T],
+    key: str | None,
+    upfront: bool = False,
+) -> Question[T]:
+    method, needs = _KINDS[kind]
+    question = decode(encode({"method": method, "params": params}))
+    name = replay.unique(key or f"{kind}-{digest(question)[:8]}")
+
+    def resolve() -> T:
+        if not supports(replay.capabilities, kind):
+            raise ProtocolError(
+                MISSING_CAPABILITY,
+                f"This call needs a client with the capability {to_json(needs).decode()}.",
+                {"requiredCapabilities": needs},
+            )
+        response = replay.answer(name, question, upfront)
+        if response is None:
+            raise InputNeeded
+        try:
+            return read(response)
+        except (ValueError, KeyError, TypeError, IndexError) as error:
+            problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise invalid_params(f"The answer to {name!r} does not fit: {problem}") from None
+
+    return Question(resolve)
+
+
+def together(questions: Sequence[Question[Any]]) -> Question[tuple[Any, ...]]:
+    def resolve() -> tuple[Any, ...]:
+        answers = []
+        for question in questions:
+            with suppress(InputNeeded):
+                answers.append(question.wait())
+        if len(answers) < len(questions):
+            raise InputNeeded
+        return tuple(answers)
+
+    return Question(resolve)
+
+
+def _accepted(response: Json) -> bool:
+    if response["action"] not in ("accept", "decline", "cancel"):
+        raise ValueError('"action" must be accept, decline or cancel.')
+    return bool(response["action"] == "accept")
+
+
+def _form_params(message: str, schema: Json) -> Json:
+    return {"mode": "form", "message": message, "requestedSchema": schema}
+
+
+def confirmation(replay: Replay, message: str, key: str | None) -> Question[bool]:
+    # A field to tick, because some clients accept a form with no fields unseen.
+    def read(response: Json) -> bool:
+        content = response.get("content")
+        return _accepted(response) and isinstance(content, dict) and content.get("confirm") is True
+
+    return _question(replay, "form", _form_params(message, _CONFIRMATION), read, key)
+
+
+def form(
+    replay: Replay, message: str, answer: Any, key: str | None, upfront: bool
+) -> Question[Any]:
+    if upfront and key is None:
+        raise DefinitionError("ctx.ask(upfront=True) needs a key for the client to answer under.")
+    schema, convert = _given_form(answer) if isinstance(answer, dict) else _typed_form(answer)
+
+    def read(response: Json) -> Any:
+        return convert(response.get("content") or {}) if _accepted(response) else None
+
+    return _question(replay, "form", _form_params(message, schema), read, key, upfront)
+
+
+def _given_form(schema: Json) -> tuple[Json, Callable[[Json], Any]]:
+    from mcpkit.server.handwritten import checker
+
+    problems = checker(schema)
+
+    def convert(content: Json) -> Json:
+        if found := problems(content):
+            raise ValueError(found)
+        return content
+
+    return schema, convert
+
+
+@lru_cache(maxsize=256)
+def _typed_form(answer: Any) -> tuple[Json, Callable[[Json], Any]]:
+    adapter = adapter_for(answer)
+    schema = json_schema(adapter, "validation")
+    single = "properties" not in schema
+    fields = {"value": schema} if single else schema["properties"]
+    published = {
+        "type": "object",
+        "properties": {name: _form_field(answer, name, field) for name, field in fields.items()},
+        "required": ["value"] if single else schema.get("required", []),
+    }
+
+    def convert(content: Json) -> Any:
+        try:
+            return adapter.validate_json(to_json(content["value"] if single else content))
+        except ValidationError as error:
+            raise ValueError(describe(error, schema)) from None
+
+    return published, convert
+
+
+def _form_field(answer: Any, name: str, field: Json) -> Json:
+    field = {
+        key: value for key, value in field.items() if key != "format" or value in _FORM_FORMATS
+    }
+    if len(real := [o for o in field.get("anyOf", ()) if o != {"type": "null"}]) == 1:
+        del field["anyOf"]
+        return _form_field(answer, name, real[0] | field)
+    items = field.get("items", {})
+    choices = field.get("type") == "array" and items.get("type") == "string" and "enum" in items
+    if not choices and field.get("type") not in ("string", "number", "integer", "boolean"):
+        raise DefinitionError(
+            f"Cannot ask for {getattr(answer, '__name__', answer)}: a form cannot show {name!r}. "
+            "Use text, numbers, booleans, choices or lists of choices."
+        )
+    return field
+
+
+def visit(replay: Replay, message: str, url: str, key: str | None) -> Question[bool]:
+    return _question(replay, "url", {"mode": "url", "message": message, "url": url}, _accepted, key)
+
+
+def sampling(
+    replay: Replay, messages: str | Sequence[str | Message], options: Json, key: str | None
+) -> Question[Message]:
+    def read(response: Json) -> Message:
+        content = response["content"]
+        block = content_from_wire(content[0] if isinstance(content, list) else content)
+        return Message(block, response["role"])
+
+    turns = [messages] if isinstance(messages, str) else messages
+    wire = [(turn if isinstance(turn, Message) else Message(turn)).to_wire() for turn in turns]
+    return _question(replay, "sampling", {"messages": wire, **options}, read, key)
+
+
+def roots(replay: Replay, key: str | None) -> Question[list[str]]:
+    def read(response: Json) -> list[str]:
+        return [str(root["uri"]) for root in response["roots"]]
+
+    return _question(replay, "roots", {}, read, key)
+
+
+class Step(Question[Any]):
+    """A call whose result is recorded. Each run gets it back as the function's return type."""
+
+    def __init__(
+        self,
+        replay: Replay,
+        fn: Callable[..., Any],
+        args: tuple[Any, ...],
+        in_thread: Callable[[Callable[[], Any]], Awaitable[Any]] | None,
+    ) -> None:
+        named = getattr(fn, "func", fn)
+        self._name = getattr(named, "__qualname__", type(named).__qualname__)
+        # The line tells lambdas apart, should a replay take another branch.
+        line = named.__code__.co_firstlineno if self._name.endswith("<lambda>") else ""
+        self._key = replay.unique(f"{self._name}{line}")
+        self._steps = replay.steps
+        self._job = partial(fn, *args)
+        self._in_thread = None if inspect.iscoroutinefunction(fn) else in_thread
+        try:
+            self._adapter: TypeAdapter[Any] = adapter_for(Signature(fn, {}).returns())
+        except Exception:
+            self._adapter = adapter_for(Any)
+
+    def wait(self) -> Any:
+        if self._key not in self._steps:
+            if inspect.iscoroutinefunction(self._job):
+                raise DefinitionError(
+                    f"{self._name} is async, so await ctx.once from an async def."
+                )
+            self._record(self._job())
+        return self._adapter.validate_json(encode(self._steps[self._key]))
+
+    async def _awaited(self) -> Any:
+        if self._key not in self._steps:
+            value = await self._in_thread(self._job) if self._in_thread else self._job()
+            self._record(await value if inspect.isawaitable(value) else value)
+        return self.wait()
+
+    def _record(self, value: Any) -> None:
+        try:
+            self._steps[self._key] = decode(self._adapter.dump_json(value, by_alias=True))
+        except (ValueError, ProtocolError) as error:
+            raise DefinitionError(
+                f"ctx.once cannot record what {self._name} returned. Return plain data or a model."
+            ) from error

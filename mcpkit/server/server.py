@@ -1,0 +1,183 @@
+"""`Server`: a set of functions, and the ways to serve it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar, Unpack, overload
+
+from mcpkit.errors import DefinitionError
+from mcpkit.plugin.manager import plugins
+from mcpkit.protocol.content import Icon, present
+from mcpkit.protocol.names import LIST_CHANGES, RESOURCE_UPDATED, CacheScope
+from mcpkit.server.decorators import (
+    Mark,
+    PromptOptions,
+    ResourceOptions,
+    ToolOptions,
+    decorate,
+    decorate_resource,
+    marked_in,
+)
+from mcpkit.server.dispatch import Dispatcher
+from mcpkit.server.feature import Feature
+from mcpkit.server.limits import Limits
+from mcpkit.server.process import run_until_stopped
+from mcpkit.server.prompts import Prompt
+from mcpkit.server.request import Identity, Middleware
+from mcpkit.server.resources import Resource, cache_hints
+from mcpkit.server.tools import Tool
+from mcpkit.transports.base import Endpoint
+
+F = TypeVar("F", bound=Callable[..., Any])
+M = TypeVar("M", bound=Middleware)
+
+_FEATURES: dict[str, Callable[[Callable[..., Any], Mark], Feature]] = {
+    "tool": Tool,
+    "resource": Resource,
+    "prompt": Prompt,
+}
+
+
+class Server:
+    """An MCP server. It remembers nothing between requests, and serves clients of both eras.
+
+    Args:
+        name: What clients call it.
+        instructions: Advice for the model on using it.
+        lifespan: A generator function or context manager, whose value is `ctx.lifespan`.
+        ttl_ms: How long clients may cache discovery and lists.
+        cache_scope: Whether callers may share those.
+        legacy: Whether to serve clients that open with `initialize`.
+        local_identity: Who is calling on transports without tokens, such as stdio.
+        state_key: Secrets that seal request state, newest first; `MCPKIT_STATE_KEY` by default.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        version: str = "0",
+        title: str | None = None,
+        instructions: str | None = None,
+        icons: Sequence[Icon] = (),
+        lifespan: Callable[..., Any] | None = None,
+        ttl_ms: int = 0,
+        cache_scope: CacheScope = "public",
+        limits: Limits | None = None,
+        legacy: bool = True,
+        local_identity: Identity | None = None,
+        state_key: str | Sequence[str] | None = None,
+    ) -> None:
+        try:
+            if not (name and isinstance(name, str) and isinstance(version, str)):
+                raise ValueError("it needs a name and a version that are strings")
+            hints = cache_hints(ttl_ms, cache_scope)
+        except ValueError as error:
+            raise DefinitionError(f"Cannot make the server {name!r}: {error}.") from None
+        pictures = [icon.to_wire() for icon in icons] or None
+        self._dispatcher = Dispatcher(
+            self,
+            info=present(name=name, version=version, title=title, icons=pictures),
+            instructions=instructions,
+            cache_hints=hints,
+            lifespan=lifespan,
+            limits=limits or Limits(),
+            legacy=legacy,
+            local_identity=local_identity,
+            state_key=state_key,
+        )
+
+    def __repr__(self) -> str:
+        return f"Server({self.name!r})"
+
+    @property
+    def name(self) -> str:
+        return self._dispatcher.name
+
+    @property
+    def endpoint(self) -> Endpoint:
+        """What a transport serves."""
+        return self._dispatcher
+
+    def add(self, *sources: object) -> None:
+        """Add marked functions, and those of modules and objects. An unmarked one is a tool."""
+        features = []
+        for source in sources:
+            found = list(marked_in(source))
+            if not found and callable(source) and not inspect.isclass(source):
+                decorate("tool", source, {}, lambda *pair: found.append(pair))  # noqa: B023
+            if not found:
+                label = getattr(source, "__name__", type(source).__name__)
+                raise DefinitionError(
+                    f"Nothing in {label} can be served. "
+                    "Mark its functions with @tool, @resource or @prompt."
+                )
+            features += [_FEATURES[mark.kind](fn, mark) for fn, mark in found]
+        self._dispatcher.registry.update(add=features)
+
+    def remove(self, *sources: object) -> None:
+        """Remove features by name or URI, or by what was given to `add`."""
+        served, leaving = self._dispatcher.registry.all(), list[Feature]()
+        for source in sources:
+            functions = [source, *(fn for fn, _ in marked_in(source))]
+            found = [each for each in served if each.key == source or each.source in functions]
+            if not found:
+                raise DefinitionError(f"Cannot remove {source!r}: {self.name} does not serve it.")
+            leaving += found
+        self._dispatcher.registry.update(remove=leaving)
+
+    def _register(self, fn: Callable[..., Any], mark: Mark) -> None:
+        self._dispatcher.registry.update(add=[_FEATURES[mark.kind](fn, mark)])
+
+    @overload
+    def tool(self, fn: F, /, **options: Unpack[ToolOptions]) -> F: ...
+    @overload
+    def tool(self, /, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
+    def tool(self, fn: Any = None, /, **options: Any) -> Any:
+        """Mark a function as a tool, and add it."""
+        return decorate("tool", fn, options, self._register)
+
+    def resource(self, uri: str, /, **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
+        """Mark a function as a resource, and add it."""
+        return decorate_resource(uri, options, self._register)  # type: ignore[no-any-return]
+
+    @overload
+    def prompt(self, fn: F, /, **options: Unpack[PromptOptions]) -> F: ...
+    @overload
+    def prompt(self, /, **options: Unpack[PromptOptions]) -> Callable[[F], F]: ...
+    def prompt(self, fn: Any = None, /, **options: Any) -> Any:
+        """Mark a function as a prompt, and add it."""
+        return decorate("prompt", fn, options, self._register)
+
+    def use(self, middleware: M) -> M:
+        """Add `async def middleware(request, call_next)`. The first added is the outermost."""
+        if not any(map(inspect.iscoroutinefunction, (middleware, type(middleware).__call__))):
+            raise DefinitionError("Middleware must be `async def middleware(request, call_next)`.")
+        self._dispatcher.use(middleware)
+        return middleware
+
+    def resource_updated(self, uri: str) -> None:
+        """Tell the clients that follow `uri` to read it again. Any thread may call this."""
+        self._dispatcher.changes.publish((RESOURCE_UPDATED, uri))
+
+    def resources_changed(self) -> None:
+        """Tell clients that a `listing=` function would now name other resources."""
+        self._dispatcher.changes.publish((LIST_CHANGES["resourcesListChanged"], None))
+
+    def asgi(self, **options: Any) -> Any:
+        """The server as a plain ASGI app, at /mcp."""
+        return self._dispatcher.asgi(**options)
+
+    async def serve(self, transport: str = "stdio", **options: Any) -> None:
+        """Serve on a running event loop, until the input ends or this is cancelled."""
+        chosen = plugins().transport(transport)
+        chosen.prepare()
+        async with self._dispatcher.running():
+            await chosen.serve(self._dispatcher, **options)
+
+    def run(self, transport: str = "stdio", *, backend: str = "asyncio", **options: Any) -> None:
+        """Serve until the input ends, or SIGTERM or Ctrl-C arrives."""
+        serve = partial(self.serve, transport, **options)
+        run_until_stopped(serve, backend, self._dispatcher.shutdown_grace)

@@ -1,0 +1,87 @@
+"""A function served as a tool."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from mcpkit.errors import ProtocolError, ToolError
+from mcpkit.protocol.content import present
+from mcpkit.protocol.headers import header_params
+from mcpkit.server.arguments import ArgumentError, Arguments, TypedArguments
+from mcpkit.server.decorators import Mark
+from mcpkit.server.feature import FunctionFeature, report_crash
+from mcpkit.server.request import Request, Result, member
+from mcpkit.server.results import Output, failure
+
+if TYPE_CHECKING:
+    from mcpkit.server.dispatch import Dispatcher
+
+
+class Tool(FunctionFeature):
+    listing = "tools"
+
+    def __init__(self, fn: Callable[..., Any], mark: Mark) -> None:
+        super().__init__(fn, mark)
+        options, signature = self.options, self.signature
+        self.key = self.name
+        self._arguments: Arguments
+        if "input_schema" in options:
+            from mcpkit.server.handwritten import SchemaArguments
+
+            self._arguments = SchemaArguments(signature, options["input_schema"])
+        else:
+            ignore_extra = options.get("ignore_extra", False)
+            self._arguments = TypedArguments(signature, self.descriptions, ignore_extra)
+        try:
+            header_params(self._arguments.schema)
+        except ValueError as error:
+            raise signature.error(f"{error}.") from None
+        self._output = Output(signature, options, self.name)
+        self._direct = self.function.fn if self.function.plain and not self.timeout else None
+        hints = present(
+            readOnlyHint=options.get("read_only"),
+            destructiveHint=options.get("destructive"),
+            idempotentHint=options.get("idempotent"),
+            openWorldHint=options.get("open_world"),
+        )
+        self._define(
+            inputSchema=self._arguments.schema,
+            outputSchema=self._output.schema,
+            annotations={name: bool(value) for name, value in hints.items()} or None,
+        )
+
+    async def call(self, request: Request, endpoint: Dispatcher) -> Result:
+        params = request.params
+        if type(arguments := params.get("arguments")) is not dict:
+            arguments = member(params, "arguments", dict, {})
+        try:
+            values = self._arguments.check(arguments)
+            if self._direct is not None and "requestState" not in params:
+                return self._render(await self._direct(**values))
+            return await self.run(values, request, endpoint, self._render)
+        except ArgumentError as error:
+            return failure(f"Invalid arguments for {self.name}:\n{error}")
+        except _BadResult as error:
+            report_crash(error.__cause__ or error, request, f"The result of {self.label}")
+            problem = (
+                "does not match its output schema" if self._output.schema else "cannot be sent"
+            )
+            return failure(f"{self.name} ran, but its result {problem}.")
+        except BaseException as error:
+            told = self.explain(error, request)
+        if isinstance(told, ProtocolError):
+            raise told
+        return failure(str(told) or f"{self.name} failed.")
+
+    def _render(self, value: Any) -> Result:
+        try:
+            return self._output.render(value)
+        except (ToolError, ProtocolError):
+            raise
+        except Exception as error:
+            raise _BadResult from error
+
+
+class _BadResult(Exception):
+    """The function succeeded, so the model must not think that nothing happened."""
