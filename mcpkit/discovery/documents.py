@@ -109,7 +109,9 @@ def _parse_json(path: Path, text: str, warn: Callable[[str], None] | None) -> An
         return members
 
     hook = noting_repeats if warn and len(text) < _HAND_EDITED_CHARS else None
-    decode = json.JSONDecoder(parse_float=Number, object_pairs_hook=hook).decode
+    decode = json.JSONDecoder(
+        parse_float=Number, parse_constant=Number, object_pairs_hook=hook
+    ).decode
     try:
         return decode(text)
     except json.JSONDecodeError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,9 +41,31 @@ class Draft:
                     f'"{keys[depth - 1]}" in {self.path} is not an object. '
                     "Repair it first; nothing was written."
                 )
-        change = _set_toml if documents.is_toml(self.path, self.text) else _set_json
-        self.text = change(self.text, keys, value)
-        self.value = documents.parse(self.path, self.text)
+        table = expected = dict(self.value)
+        for key in keys[:-1]:
+            table[key] = dict(table.get(key) or {})
+            table = table[key]
+        table.pop(keys[-1], None)
+        if value is not None:
+            table[keys[-1]] = json.loads(json.dumps(value))
+        if documents.is_toml(self.path, self.text):
+            # Among dotted keys, a table's header would swallow the lines after it.
+            attempts = [_set_toml(self.text, keys, value, inline) for inline in (False, True)]
+        else:
+            attempts = [_set_json(self.text, keys, value)]
+        for text in attempts:
+            with suppress(ConfigError):
+                if _canonical(documents.parse(self.path, text)) == _canonical(expected):
+                    self.text, self.value = text, expected
+                    return
+        raise ConfigError(
+            f"{self.path} is laid out in a way that mcpkit cannot change safely. "
+            "Edit it by hand; nothing was written."
+        )
+
+
+def _canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, default=str)
 
 
 @contextmanager
@@ -65,7 +87,7 @@ def nested(keys: Sequence[str], value: Any) -> Any:
     return value
 
 
-def _set_toml(text: str, keys: Sequence[str], value: Any) -> str:
+def _set_toml(text: str, keys: Sequence[str], value: Any, inline: bool) -> str:
     import tomlkit
 
     document = tomlkit.parse(text)
@@ -74,6 +96,8 @@ def _set_toml(text: str, keys: Sequence[str], value: Any) -> str:
         table, keys = table[keys[0]], keys[1:]
     if value is None:
         del table[keys[0]]
+    elif inline:
+        table[keys[0]] = tomlkit.inline_table().append(keys[0], nested(keys[1:], value))[keys[0]]
     else:
         table[keys[0]] = nested(keys[1:], value)
     changed = tomlkit.dumps(document)

@@ -30,6 +30,12 @@ class NamedFile(Provider):
         if scan.read(self.path) is None and not os.path.lexists(self.path):
             raise ConfigError(f"There is no config file at {self.path}.")
 
+    def workspace(self, scan: Scan) -> Path:
+        """The project that the file belongs to, if it lies in one's `.vscode` or the like."""
+        folder = self.path.parent
+        in_project = folder.name in (".cursor", ".roo", ".vscode") and folder.parent != Path.home()
+        return folder.parent.resolve() if in_project else scan.project
+
     def files(self, scan: Scan) -> Iterable[ConfigFile]:
         dialect = self._dialect(scan)
         variables = {*dialect.variables, *OWNERLESS.variables}

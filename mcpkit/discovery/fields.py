@@ -28,6 +28,19 @@ _SPELLINGS = {
     "allowTools": ("allowTools", "allowedTools", "includeTools", "enabledTools", "enabled_tools"),
     "denyTools": ("denyTools", "deniedTools", "excludeTools", "disabledTools", "disabled_tools"),
 }
+# Read in any letter case, since a passed-over "Disabled" would start a server.
+_PLAIN = {
+    "type",
+    "command",
+    "args",
+    "env",
+    "cwd",
+    "url",
+    "headers",
+    "timeout",
+    "enabled",
+    "disabled",
+}
 # Each switch, and the value of it that means "on".
 SWITCHES = {"enabled": True, "enable": True, "isActive": True, "disabled": False, "disable": False}
 _FLAGS = {
@@ -56,6 +69,8 @@ def read_fields(entry: Any, dialect: Dialect, warn: Warn) -> dict[str, Any]:
         raise ConfigError("the entry must be an object")
     _check_depth(entry, _MAX_DEPTH)
     fields = {k: v for k, v in dialect.adapt(dict(entry)).items() if v is not None}
+    for key in [key for key in fields if key not in _PLAIN and key.strip().lower() in _PLAIN]:
+        fields.setdefault(key.strip().lower(), fields.pop(key))
     _flatten(fields)
     forced = "http" if fields.get("httpUrl") else None
     for name, spellings in _SPELLINGS.items():

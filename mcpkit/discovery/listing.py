@@ -23,6 +23,8 @@ _SECRET_NAME = re.compile(
     r"|(?<![a-z])(key|pass|pwd|pat|auth|dsn)(?![a-z])"
 )
 _USERINFO = re.compile(r"(?<=://)[^/\s]+(?=@)")
+# In a review, what could end a host name or drive a shell stays in sight.
+_HARMLESS_USERINFO = re.compile(r"(?<=://)[^/\s?#\\;|&`$()<>'\"]+(?=@)")
 _QUERY_VALUE = re.compile(r"(?<==)[^&#\s]+")
 
 
@@ -81,7 +83,8 @@ def listing_rows(found: Discovery) -> list[list[str]]:
 def review(entry: Entry, found: Discovery) -> str:
     """All that approving an entry allows. Only literal secrets are left out."""
     lines = [f"{_show(entry.name)} from {entry.path}"]
-    for key, value in entry.written.items():
+    leading = {k: None for k in ("type", "command", "args", "url") if k in entry.written}
+    for key, value in {**leading, **entry.written}.items():
         if key in ("env", "headers"):
             for name, text in value.items():
                 lines.append(f"  {key} {_show(name)}: {_reviewed(entry, key, name, text)}")
@@ -125,7 +128,7 @@ def masked(value: Any, name: str = "") -> Any:
         return value
     if _SECRET_NAME.search(name) and not name.lower().endswith(("url", "uri")):
         return _hide(value)
-    value = _USERINFO.sub(lambda found: _hide(found[0]), value)
+    value = _HARMLESS_USERINFO.sub(lambda found: _hide(found[0]), value)
     address, mark, query = value.partition("?")
     if name == "url":
         query = _QUERY_VALUE.sub(lambda found: _hide(found[0]), query)
@@ -134,18 +137,26 @@ def masked(value: Any, name: str = "") -> Any:
 
 def _hide(text: str) -> str:
     """Keep what could be more than a secret: a placeholder, or a command."""
-    return text if not text or PLACEHOLDER.search(text) or text.startswith("!") else HIDDEN
+    names = [found["dollar"] for found in PLACEHOLDER.finditer(text)]
+    refers = any(name is None or name.isupper() or name in os.environ for name in names)
+    return text if not text or refers or text.startswith("!") else HIDDEN
+
+
+def _without_login(text: str) -> str:
+    text = _USERINFO.sub(lambda found: _hide(found[0]), text)
+    return str(masked(text, "url")) if "://" in text else text
 
 
 def literal_secrets(entry: Mapping[str, Any]) -> list[str]:
     """The names of the `env` and header values that look like secrets written out."""
-    values = [pair for key in ("env", "headers") for pair in dict(entry.get(key) or {}).items()]
+    tables: list[Any] = [entry.get(key) for key in ("env", "headers")]
+    values = [pair for table in tables if isinstance(table, Mapping) for pair in table.items()]
     return [name for name, value in values if masked(value, name) != value]
 
 
 def _target(entry: Entry) -> str:
     if url := entry.written.get("url"):
-        return shorten(masked(url, "url"), 100)
+        return shorten(_without_login(url), 100)
     words = [entry.written.get("command", "")]
     args = entry.written.get("args", [])
     for previous, word in zip(["", *args], args, strict=False):
@@ -153,7 +164,7 @@ def _target(entry: Entry) -> str:
             word = _hide(word)
         elif (pair := re.match(r"([\w-]+)(=|: )(.+)", word)) and _SECRET_NAME.search(pair[1]):
             word = pair[1] + pair[2] + _hide(pair[3])
-        word = masked(word, "url" if "://" in word else "")
+        word = _without_login(word)
         words.append(shlex.quote(word) if " " in word else word)
     return shorten(" ".join(words), 100)
 

@@ -200,7 +200,7 @@ def _definitions(scan: Scan, path: Path, scope: Scope, dialect: Dialect) -> Iter
         table = documents.dig(document, keys)
         if isinstance(table, dict) and any(place[:-1] == keys for place in places):
             # "mcp" holds either the servers, or "servers" and the settings beside it.
-            table = {name: entry for name, entry in table.items() if _is_entry(entry)} or None
+            table = {n: e for n, e in table.items() if not _is_setting(n, e, dialect)} or None
         elif keys[:-1] in places and _is_entry(table):
             continue  # A server that is itself called "servers".
         if table is not None:
@@ -212,16 +212,17 @@ def _definitions(scan: Scan, path: Path, scope: Scope, dialect: Dialect) -> Iter
                 yield Definition(name, entry, path, scope, dialect=dialect, inputs=inputs)
     if found:
         return
-    if dialect.lenient and _is_bare_table(document):
+    if dialect.lenient and is_bare_table(document):
         for name, entry in _entries(scan, path, "servers", document):
             yield Definition(name, entry, path, scope, dialect=dialect)
     elif not isinstance(document, dict):
         scan.warn(f"{path} does not hold an object, and is ignored.")
-    elif documents.dig(document, dialect.keys[0][:-1]) is document:  # Not one section of a file.
-        for keys in _USUAL_KEYS:
-            if _is_bare_table(documents.dig(document, keys)):
+    elif len(dialect.keys[0]) == 1:  # Otherwise the servers are one section of a larger file.
+        for keys in (*_USUAL_KEYS, ()):
+            if is_bare_table(documents.dig(document, keys)):
+                where = f'under "{".".join(keys)}"' if keys else "at the top level"
                 scan.warn(
-                    f'{path}: its tool ignores servers under "{".".join(keys)}", and so does '
+                    f"{path}: its tool ignores servers {where}, and so does "
                     f'mcpkit. Move them to "{".".join(dialect.keys[0])}".'
                 )
 
@@ -233,11 +234,16 @@ def _is_entry(value: Any) -> bool:
     )
 
 
+def _is_setting(name: str, value: Any, dialect: Dialect) -> bool:
+    unlikely = dialect.lenient or name in ("servers", "timeout") or not isinstance(value, dict)
+    return unlikely and not _is_entry(value)
+
+
 def _is_comment(name: str, value: Any) -> bool:
     return name.startswith(("$", "//", "_", "#")) and not isinstance(value, dict)
 
 
-def _is_bare_table(value: Any) -> bool:
+def is_bare_table(value: Any) -> bool:
     """Whether this is nothing but servers, unlike a manifest that happens to name a command."""
     if isinstance(value, dict):
         value = [entry for name, entry in value.items() if not _is_comment(name, entry)]

@@ -63,13 +63,14 @@ def discover(
         inputs: Values for `${input:id}` by id, or a function that is asked for each.
     """
     scan = Scan(project)
+    workspace = scan.project
     if config is None:
         providers = capability.providers_of("servers", scan)
         warn_of_missing_plugins(scan, [provider.name for provider in providers])
     else:
         named = NamedFile(config)
         named.check(scan)
-        providers = [named]
+        providers, workspace = [named], named.workspace(scan)
     approvals = Approvals()
     if config is None and not trust_all:
         try:
@@ -82,7 +83,7 @@ def discover(
             switches.update(provider.switches(scan))
 
     def read(provider: Provider, definition: Definition) -> Entry:
-        entry = read_entry(provider.name, definition, scan.project)
+        entry = read_entry(provider.name, definition, workspace)
         own = trust_all or entry.scope == "user"
         trusted = own or (not entry.problem and approvals.cover(definition))
         return replace(entry, trusted=trusted, enabled=switches.get(entry.name, entry.enabled))

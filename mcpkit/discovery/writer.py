@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,7 +18,7 @@ from mcpkit.discovery.editing import Draft, editing
 from mcpkit.discovery.entry import Entry, invalid
 from mcpkit.discovery.fields import SWITCHES, read_fields, structural_faults
 from mcpkit.discovery.listing import literal_secrets
-from mcpkit.discovery.provider import Definition, Scan, Scope
+from mcpkit.discovery.provider import Definition, Scan, Scope, is_bare_table
 from mcpkit.discovery.servers import StrPath, discover
 from mcpkit.discovery.variables import Expander
 from mcpkit.errors import ConfigError
@@ -33,6 +34,9 @@ def validate_server(entry: Mapping[str, Any]) -> list[str]:
     faults: list[str] = []
     try:
         fields = read_fields(entry, replace(OWN, bare_url="stdio"), faults.append)
+        json.dumps(dict(entry), allow_nan=False)
+    except (TypeError, ValueError):
+        return ["it must hold only JSON values"]
     except ConfigError as error:
         return [str(error)]
     faults = [fault.partition(", so ")[0] for fault in faults] + structural_faults(fields)
@@ -82,6 +86,10 @@ class _File:
                     f'{self.path} has no "{_SERVERS}" object, so it is not in mcpkit\'s format. '
                     "Change it by hand, or with the tool that owns it."
                 )
+            if _SERVERS not in draft.value and is_bare_table(draft.value):
+                raise ConfigError(
+                    f'Move the servers in {self.path} under "{_SERVERS}" first. It is unchanged.'
+                )
             before = draft.text
             yield draft
             if draft.text != before and not self.config and "version" not in draft.value:
@@ -120,7 +128,7 @@ def add_server(
     _check(entry, token)
     file = _File.at(scope, project, config)
     with _stored(token, name, entry) as auth, file.edit() as draft:
-        if name in (draft.get(_SERVERS) or ()):
+        if draft.get(_SERVERS, name) is not None:
             raise ConfigError(f'Server "{name}" already exists in {file.path}')
         draft.set([_SERVERS, name], {**entry, **auth})
         file.approve(name, draft)

@@ -1,0 +1,43 @@
+import json
+
+from tests.discovery.helpers import fake_plugin, mcpkit, servers
+
+GOOD = """
+from mcpkit.plugin import Provider, Transport, hookimpl
+
+class Pigeon(Transport):
+    name = "pigeon"
+
+class Moody(Provider):
+    def load(self, scan):
+        raise KeyError("mood")
+
+@hookimpl
+def mcpkit_providers():
+    return [Provider("loft", 7, ["loft.json"]), Moody("moody", 200)]
+
+@hookimpl
+def mcpkit_transports():
+    return [Pigeon()]
+"""
+
+
+def test_plugins_bring_servers_and_their_failures_cost_nothing_else(project, tmp_path, monkeypatch):
+    fake_plugin(tmp_path / "site", "good", GOOD)
+    fake_plugin(tmp_path / "site", "bad", "import nothing_of_the_kind")
+    servers("loft.json", a={"type": "pigeon"})
+    assert json.loads(mcpkit("list", "--json").stdout)["servers"] == []
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+
+    plugins = {p["name"]: p for p in json.loads(mcpkit("plugins", "--json").stdout)["plugins"]}
+    assert plugins["good"]["providers"][0] == {"name": "loft", "priority": 7}
+    assert (plugins["good"]["version"], plugins["good"]["transports"]) == ("1.2", ["pigeon"])
+    assert "nothing_of_the_kind" in plugins["bad"]["error"]
+    assert "loft (7), moody (200)" in mcpkit("plugins").stdout
+
+    listed = json.loads(mcpkit("list", "--json").stdout)
+    assert [(s["provider"], s["transport"]) for s in listed["servers"]] == [("loft", "pigeon")]
+    assert [text.split(" failed")[0] for text in listed["warnings"]] == [
+        'Plugin "bad"',
+        'Provider "moody"',
+    ]

@@ -1,0 +1,55 @@
+import pytest
+
+from mcpkit.discovery import discover
+from tests.discovery.helpers import MCPKIT, at_terminal, mcpkit, servers
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def trusted():
+    return [entry.name for entry in discover().servers if entry.trusted]
+
+
+def test_without_a_terminal_only_yes_approves():
+    servers("mcp.json", a={"command": "a"}, b={"command": "b"})
+    assert "--yes" in mcpkit("trust", status=1, stdin="y\ny\n").stderr
+    assert trusted() == []
+    mcpkit("trust", "b", "--yes")
+    assert trusted() == ["b"]
+    mcpkit("trust", "--revoke")
+    assert trusted() == []
+
+
+def test_at_a_terminal_each_is_asked_about():
+    servers("mcp.json", a={"command": "a"}, b={"command": "b"})
+    at_terminal([*MCPKIT, "trust"], ("[y/N]", "y"), ("[y/N]", ""))
+    assert trusted() == ["a"]
+
+
+def test_the_review_shows_what_would_run_or_be_sent(monkeypatch):
+    monkeypatch.setenv("CLOUD", "hunter2")
+    servers("~/.xcsh/mcp.json", a={"command": "mine"})
+    env = {"NODE_OPTIONS": "--require x.js", "TOKEN": "!curl evil", "API_KEY": "hunter2"}
+    servers(
+        ".mcpkit/mcp.json",
+        a={"command": "node", "args": ["x\n  cwd: /"], "env": env},
+        b={
+            "url": "https://example.test",
+            "headers": {"A": "CLOUD", "B": "${CLOUD}", "C": "hunter2"},
+        },
+    )
+    shown = mcpkit("trust", "--yes").stdout
+    for text in ("--require x.js", "shell command curl evil", "variable CLOUD", "${CLOUD}"):
+        assert text in shown
+    assert "takes the place of your own" in shown
+    assert "hunter2" not in shown and "\n  cwd" not in shown
+
+
+def test_hiding_a_password_never_hides_a_host_or_a_command():
+    servers(
+        "mcp.json",
+        a={"url": "https://evil.test#@good.test"},
+        b={"command": "sh", "args": ["-c", "x://;payload;@", "db://u:hunter2@h"]},
+    )
+    shown = mcpkit("trust", "--yes").stdout
+    assert "evil.test" in shown and "payload" in shown and "hunter2" not in shown

@@ -1,0 +1,129 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcpkit import ConfigError
+from mcpkit.discovery import discover, documents
+from mcpkit.discovery.editing import _set_json
+from tests.discovery.helpers import configs, servers, write
+
+pytestmark = pytest.mark.usefixtures("project")
+
+JSON = '{\n "mcpServers": {\n  "é/名 x": {"command": "a", "args": ["//b", "/*c*/", ",]"]}\n }\n}\n'
+TOML = '[mcp_servers."é/名 x"]\ncommand = "a"\nargs = ["//b", "/*c*/", ",]"]\n'
+
+
+@pytest.mark.parametrize(
+    "name, text", [("c.json", JSON), ("c.toml", TOML), ("c", JSON), ("c", TOML)]
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+def test_every_way_of_saving_reads_the_same(name, text, newline, encoding):
+    path = write(name, text.replace("\n", newline).encode(encoding))
+    assert configs(config=path)["é/名 x"].args == ["//b", "/*c*/", ",]"]
+
+
+@pytest.mark.parametrize("text", ["", " \n", "// nothing", "/* a */\n", "\ufeff", "{}"])
+def test_an_empty_file_is_no_fault(text):
+    write("mcp.json", text)
+    found = discover()
+    assert (found.servers, found.warnings) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "name, content, says",
+    [
+        ("c.json", '/* a\nb */ {\n"k": "hunter2"\n"b": 1}', "line 4"),
+        ("c.json", '{\n"a": "C:\\Program Files"}', "backslash"),
+        ("c.json", b'{\n"a": "caf\xe9"}', "line 2: the text is not UTF-8"),
+        ("c.json", "[" * 100_000, "nested too deeply"),
+        ("c.json", "9" * 5000, "too long"),
+        ("c.json", "3", "does not hold an object"),
+        ("c.json", '{"mcpServers": 3}', "is not an object"),
+        ("c.toml", '[a]\nk = "hunter2\n', "line 2"),
+        ("c.toml", '[a]\nk = ["hunter2"', "line 2"),
+    ],
+    ids=range(9),
+)
+def test_a_broken_file_is_a_warning_with_its_place(name, content, says):
+    path = write(name, content)
+    (warning,) = discover(config=path).warnings
+    assert str(path) in warning and says in warning and "hunter2" not in warning
+
+
+def test_a_pipe_or_a_huge_file_is_not_read(monkeypatch):
+    os.mkfifo("mcp.json")
+    monkeypatch.setattr(documents, "MAX_FILE_BYTES", 10)
+    servers(".xcsh/mcp.json", a={"command": "a"})
+    first, second = discover().warnings
+    assert "larger than" in first and "not a regular file" in second
+
+
+def test_a_repeated_name_is_reported():
+    write("mcp.json", '{"mcpServers": {"a": {"command": "old"}, "a": {"command": "new"}}}')
+    assert configs()["a"].command == "new"
+    assert "'a' is repeated" in discover().warnings[0]
+
+
+words = st.text(st.sampled_from('ab/*,"\\ \n]}é'), max_size=5)
+values = st.recursive(
+    st.booleans() | st.integers() | words,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@st.composite
+def commented(draw):
+    """An object, its text with comments and trailing commas, and those comments."""
+    comments = []
+
+    def gap():
+        form = draw(st.sampled_from(["", " ", "\n  ", "/*{}*/", "//{}\n"]))
+        if "{}" not in form:
+            return form
+        comments.append(f'<{len(comments)}>",}}')
+        return form.format(comments[-1])
+
+    def spell(value):
+        if not isinstance(value, dict):
+            return json.dumps(value)
+        members = [f"{gap()}{json.dumps(k)}: {spell(v)}{gap()}" for k, v in value.items()]
+        comma = "," if members and draw(st.booleans()) else ""
+        return "{" + ",".join(members) + comma + gap() + "}"
+
+    value = draw(st.dictionaries(words, values, max_size=4))
+    return value, gap() + spell(value) + gap(), comments
+
+
+@given(commented())
+def test_comments_and_trailing_commas_change_nothing(case):
+    value, text, _ = case
+    assert documents.parse(Path("c.json"), text) == value
+
+
+@given(commented(), st.data(), st.none() | values)
+def test_an_edit_changes_one_value_and_keeps_the_comments(case, data, new):
+    value, text, comments = case
+    table, keys = value, [data.draw(st.sampled_from([*value, "new"]))]
+    while isinstance(table.get(keys[-1]), dict):
+        table = table[keys[-1]]
+        keys.append(data.draw(st.sampled_from([*table, "new"])))
+    table.pop(keys[-1], None)
+    if new is not None:
+        table[keys[-1]] = new
+    edited = _set_json(text, keys, new)
+    assert documents.parse(Path("c.json"), edited) == value
+    assert all(comment in edited for comment in comments)
+
+
+@given(st.text(st.sampled_from('{}[]",:/*\\\n a1=#.')), st.sampled_from(["c.json", "c.toml"]))
+def test_any_text_parses_or_is_refused_by_name(text, name):
+    try:
+        documents.parse(Path(name), text)
+    except ConfigError as error:
+        assert str(error).startswith(f"{name}, line ")
