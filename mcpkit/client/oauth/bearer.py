@@ -29,7 +29,6 @@ class Attempt:
     """One request's way to being accepted."""
 
     url: str
-    answered_at: str
     network: Mapping[str, Any]
     may_log_in: bool = True
     renewed: bool = False
@@ -76,8 +75,9 @@ class BearerAuth(httpx2.Auth, ABC):
     async def async_auth_flow(
         self, request: httpx2.Request
     ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
-        attempt = self._begin(str(request.url), request.extensions.get("mcpkit.network") or {})
-        attempt.may_log_in = not request.extensions.get("mcpkit.no_login")
+        told = request.extensions
+        url = self._bind(str(request.url), told.get("mcpkit.server"))
+        attempt = Attempt(url, told.get("mcpkit.network") or {}, not told.get("mcpkit.no_login"))
         await request.aread()
         held = await self._current(attempt)
         for retries_left in range(MAX_RETRIES, -1, -1):
@@ -96,16 +96,17 @@ class BearerAuth(httpx2.Auth, ABC):
                 return
             await _discard_body(response)
 
-    def _begin(self, target: str, network: Mapping[str, Any]) -> Attempt:
-        if not (url := canonical(target)):
+    def _bind(self, target: str, server: str | None) -> str:
+        """The server's URL. Unless it is named, any path of its origin may be the server's."""
+        if not (url := canonical(server or target)):
             raise ConfigError("OAuth needs the server's complete http or https URL.")
         self._url = self._url or url
-        if origin_of(url) != origin_of(self._url):
+        if origin_of(target) != origin_of(self._url) or (server and url != self._url):
             raise AuthError(
                 f"This {type(self).__name__} object serves {self._url}, and sends nothing to "
-                f"{origin_of(url)}. Make one for each server."
+                f"{canonical(target)}. Make one for each server."
             )
-        return Attempt(self._url, url, network)
+        return self._url
 
     async def _current(self, attempt: Attempt) -> Credential | None:
         if not self._loaded:

@@ -79,13 +79,7 @@ class ClientCredentials(BearerAuth):
             raise attempt.renewal_error
         try:
             async with web_client(attempt.network) as web:
-                authority = await discover(
-                    web,
-                    attempt.url,
-                    challenge,
-                    answered_at=attempt.answered_at,
-                    pinned=self._issuer,
-                )
+                authority = await discover(web, attempt.url, challenge, self._issuer)
                 asked = scopes_in(self._asked, self._scopes, challenge.scopes)
                 asked = asked or authority.resource_scopes
                 client = blank(authority, self._client_id, self._secret)

@@ -64,18 +64,11 @@ class Authority:
 
 
 async def discover(
-    web: httpx2.AsyncClient,
-    url: str,
-    challenge: Challenge,
-    *,
-    answered_at: str | None = None,
-    pinned: str | None = None,
+    web: httpx2.AsyncClient, url: str, challenge: Challenge, pinned: str | None
 ) -> Authority:
-    """`answered_at` is where `url` redirected to. `pinned` is the only issuer to accept."""
+    """`pinned` is the only issuer to accept."""
     try:
-        resource, scopes, issuers = await _describe_resource(
-            web, url, answered_at or url, challenge
-        )
+        resource, scopes, issuers = await _describe_resource(web, url, challenge)
         # Servers of revision 2025-03-26 have no document, and are their own issuer.
         own = not issuers and not pinned
         if own:
@@ -108,9 +101,9 @@ async def discover(
 
 
 async def _describe_resource(
-    web: httpx2.AsyncClient, url: str, answered_at: str, challenge: Challenge
+    web: httpx2.AsyncClient, url: str, challenge: Challenge
 ) -> tuple[str, list[str], list[Any]]:
-    places = [well_known(base, _RESOURCE_DOCUMENT) for base in (answered_at, origin_of(url) or "")]
+    places = [well_known(base, _RESOURCE_DOCUMENT) for base in (url, origin_of(url) or "")]
     if challenge.metadata_url:
         places.insert(0, _resolved(url, challenge.metadata_url))
     for place in dict.fromkeys(places):
@@ -119,8 +112,11 @@ async def _describe_resource(
         if not issuers or not isinstance(issuers, list):
             continue
         # Otherwise a server could have us fetch, and hand it, a token meant for another.
-        if not isinstance(resource, str) or not _covers(resource, (url, answered_at)):
-            raise failed(f"the metadata of {url} describes another resource, {_shown(resource)}.")
+        if not isinstance(resource, str) or not _covers(resource, url):
+            raise failed(
+                f"the metadata of {url} describes another resource, {_shown(resource)}. "
+                "If that is the server you mean, use that URL."
+            )
         return resource, scopes_in(document.get("scopes_supported")), issuers
     return url, [], []
 
@@ -162,9 +158,9 @@ def _resolved(base: str, reference: str) -> str:
         return reference
 
 
-def _covers(resource: str, urls: tuple[str, ...]) -> bool:
+def _covers(resource: str, url: str) -> bool:
     prefix = canonical(resource)
-    return bool(prefix) and any(f"{url}/".startswith(f"{prefix}/") for url in urls)
+    return bool(prefix) and f"{url}/".startswith(f"{prefix}/")
 
 
 def _checked(target: object, url: str, what: str) -> str:

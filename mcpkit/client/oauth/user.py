@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import math
+import os
 import secrets
+import ssl
 from base64 import urlsafe_b64encode
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -93,13 +95,17 @@ class OAuth(BearerAuth):
         # A config entry's `tokenUrl`.
         self._token_url: str | None = None
 
-    async def login(self, url: str) -> None:
+    async def login(
+        self,
+        url: str,
+        *,
+        verify: bool | str | os.PathLike[str] | ssl.SSLContext = True,
+        proxy: str | None = None,
+    ) -> None:
         """Log in to the server at `url` now. What is stored is replaced only on success."""
-        attempt = self._begin(url, {})
-        if attempt.answered_at != attempt.url:
-            raise AuthError(f"This OAuth object serves {attempt.url}. Make one for each server.")
+        attempt = Attempt(self._bind(url, url), {"verify": verify, "proxy": proxy})
         async with self._lock:
-            challenge = await _provoke_challenge(url)
+            challenge = await _provoke_challenge(url, attempt.network)
             self._held = await self._log_in(challenge, attempt, None)
             self._loaded = True
 
@@ -160,9 +166,7 @@ class OAuth(BearerAuth):
         attempt: Attempt,
         earlier: Credential | None,
     ) -> Credential:
-        authority = await discover(
-            web, attempt.url, challenge, answered_at=attempt.answered_at, pinned=self._issuer
-        )
+        authority = await discover(web, attempt.url, challenge, self._issuer)
         earlier = self._carried_over(earlier, authority, attempt)
         endpoint = authority.endpoint("authorization_endpoint")
         if "S256" not in authority.offers("code_challenge_methods"):
@@ -234,11 +238,11 @@ class OAuth(BearerAuth):
         return await register(web, authority, self._client_name, uri, is_loopback(uri))
 
 
-async def _provoke_challenge(url: str) -> Challenge:
+async def _provoke_challenge(url: str, network: Mapping[str, Any]) -> Challenge:
     """Ask without a token, because the refusal may be all that says where the metadata is."""
     options: dict[str, Any] = {"headers": {"Accept": "application/json, text/event-stream"}}
     try:
-        async with web_client({}) as web:
+        async with web_client(network) as web:
             status, headers, _ = await fetch(web, "POST", url, read=False, json=_PING, **options)
             if status in (404, 405):  # The old HTTP+SSE transport.
                 status, headers, _ = await fetch(web, "GET", url, read=False, **options)

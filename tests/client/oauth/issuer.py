@@ -5,11 +5,14 @@ import hashlib
 import json
 import secrets
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 import httpx2
+
+from mcpkit.transports.credentials import CredentialStore
 
 ISSUER_METADATA = "/.well-known/oauth-authorization-server"
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource/mcp"
@@ -195,3 +198,9 @@ async def paste(url):
 async def post(url, auth, **options):
     async with httpx2.AsyncClient(auth=auth, timeout=60) as web:
         return await web.post(url, content=b"hello", **options)
+
+
+def expire():
+    """Make the stored login "work" look old."""
+    store = CredentialStore()
+    store.save("work", replace(store.get("work"), issued_at=0, expires_at=1))

@@ -1,7 +1,6 @@
 import subprocess
 import sys
 import threading
-from dataclasses import replace
 
 import anyio
 import pytest
@@ -11,14 +10,9 @@ from mcpkit.client.oauth import OAuth
 from mcpkit.client.oauth.entries import access_token
 from mcpkit.support import files
 from mcpkit.transports.credentials import CredentialStore
-from tests.client.oauth.issuer import paste, post
+from tests.client.oauth.issuer import expire, paste, post
 
 pytestmark = pytest.mark.anyio
-
-
-def expire():
-    store = CredentialStore()
-    store.save("work", replace(store.get("work"), issued_at=0, expires_at=1))
 
 
 def stored_login():

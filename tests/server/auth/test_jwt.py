@@ -92,6 +92,14 @@ async def test_wrong_claims_are_refused_without_a_fetch(site, verify, changes):
     assert not site.requests
 
 
+@pytest.mark.filterwarnings("ignore:EdDSA")
+@pytest.mark.parametrize("algorithm", ["PS256", "EdDSA", "Ed25519"])
+async def test_less_common_algorithms(site, verify, algorithm):
+    key = OLD if algorithm == "PS256" else jwk.generate_key("OKP", "Ed25519")
+    publish(site, key)
+    assert await verify(token(site, key, {"alg": algorithm}))
+
+
 async def test_forged_signatures_are_refused(site, verify):
     _, payload, signature = token(site).split(".")
     unsigned = base64.urlsafe_b64encode(b'{"alg":"none"}').decode().rstrip("=")
