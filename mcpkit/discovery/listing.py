@@ -86,7 +86,7 @@ def review(entry: Entry, found: Discovery) -> str:
     leading = {k: None for k in ("type", "command", "args", "url") if k in entry.written}
     for key, value in {**leading, **entry.written}.items():
         if key in ("env", "headers"):
-            for name, text in value.items():
+            for name, text in entry.written[key].items():
                 lines.append(f"  {key} {_show(name)}: {_reviewed(entry, key, name, text)}")
         elif key != "enabled" or not entry.enabled:
             shown = entry.enabled if key == "enabled" else masked(value, key)

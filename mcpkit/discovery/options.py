@@ -34,6 +34,8 @@ def entry_from_options(
         raise ConfigError("--token requires --url (HTTP/SSE transport).")
     if not url and not command:
         raise ConfigError(invalid(["give either --url URL or -- <command...>"]))
+    if command and re.match(r"(?i)https?://", command[0]):
+        raise ConfigError("That is an address, not a command. Give it with --url.")
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise ConfigError('--token takes the token alone, with no "Bearer" and no spaces.')
     entry: dict[str, Any] = {"type": transport or ("http" if url else "stdio")}

@@ -28,6 +28,7 @@ def test_the_life_of_an_entry(project):
     [
         (["a", "--url", URL, "--", "x"], "Use either --url or -- <command...>, not both."),
         (["a", "--token", "hunter2", "--", "x"], "--token requires --url (HTTP/SSE transport)."),
+        (["a", URL], "Give it with --url."),
         (["a"], "Invalid server config: "),
         (["a", "--transport", "sse", "--", "x"], "Invalid server config: "),
         (["a", "--timeout", "soon", "--", "x"], "--timeout takes"),
