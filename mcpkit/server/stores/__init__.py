@@ -1,0 +1,1 @@
+"""Where a server keeps what must outlive a request, and what its replicas share."""
