@@ -1,10 +1,11 @@
 """Sequential stdio calls: mcpkit's client beside the official one, against the same server.
 
-Run `python benchmarks/client.py`. It exits with 1 if the ratio is below the goal.
+Run `python benchmarks/client.py`. It exits with 1 if a ratio is below the goal.
 """
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Awaitable, Callable
 from statistics import median
@@ -12,6 +13,7 @@ from time import perf_counter
 from typing import Any
 
 import anyio
+from pydantic_core import from_json, to_json
 
 import mcpkit
 
@@ -31,6 +33,25 @@ def serve() -> None:
     server.run()
 
 
+def serve_bare() -> None:
+    """The same tool with no framework, so that nearly all of the time is the client's."""
+    schema = {"type": "object"}
+    tool = {"name": "add", "inputSchema": schema, "outputSchema": {"type": "integer"}}
+    fixed: dict[str, Any] = {
+        "server/discover": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}},
+        "tools/list": {"tools": [tool]},
+    }
+    for line in sys.stdin.buffer:
+        request = from_json(line)
+        if request["method"] == "tools/call":
+            total = sum(request["params"]["arguments"].values())
+            result = {"content": [{"type": "text", "text": str(total)}], "structuredContent": total}
+        else:
+            result = {**fixed[request["method"]], "ttlMs": 0, "cacheScope": "public"}
+        result["resultType"] = "complete"
+        os.write(1, to_json({"jsonrpc": "2.0", "id": request["id"], "result": result}) + b"\n")
+
+
 async def rate(call: Callable[[str, dict[str, Any]], Awaitable[Any]]) -> float:
     """Calls a second."""
     began = perf_counter()
@@ -40,13 +61,12 @@ async def rate(call: Callable[[str, dict[str, Any]], Awaitable[Any]]) -> float:
     return CALLS / (perf_counter() - began)
 
 
-async def measure() -> dict[str, float]:
+async def measure(server: list[str]) -> dict[str, float]:
     import mcp
 
-    arguments = [__file__, "serve"]
-    parameters = mcp.StdioServerParameters(command=sys.executable, args=arguments)
+    parameters = mcp.StdioServerParameters(command=sys.executable, args=server)
     async with (
-        mcpkit.Client([sys.executable, *arguments]) as ours,
+        mcpkit.Client([sys.executable, *server]) as ours,
         mcp.Client(mcp.stdio_client(parameters)) as theirs,
     ):
         # The clients take turns, so that a change in load falls on both. The first round warms up.
@@ -61,15 +81,16 @@ async def measure() -> dict[str, float]:
 
 
 def main() -> int:
-    figures = anyio.run(measure)
-    print(f"mcpkit client    {figures['mcpkit']:8,.0f} calls/s")
-    print(f"official client  {figures['official']:8,.0f} calls/s")
-    print(f"ratio            {figures['ratio']:8.1f} (goal: {GOAL:g})")
-    return int(figures["ratio"] < GOAL)
+    print(f"Server  mcpkit calls/s  official calls/s  ratio (goal: {GOAL:g})")
+    ratios = []
+    for name in SERVERS:
+        ours, theirs, ratio = anyio.run(measure, [__file__, name]).values()
+        print(f"{name:6}  {ours:14,.0f}  {theirs:16,.0f}  {ratio:5.1f}")
+        ratios.append(ratio)
+    return int(min(ratios) < GOAL)
 
+
+SERVERS = {"mcpkit": serve, "bare": serve_bare}
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["serve"]:
-        serve()
-    else:
-        sys.exit(main())
+    sys.exit(SERVERS[sys.argv[1]]() if sys.argv[1:] else main())

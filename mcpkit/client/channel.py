@@ -13,11 +13,12 @@ from mcpkit.client.detect import PROBE_SECONDS, REMOTE_PROBE_SECONDS, detect, op
 from mcpkit.client.eras import Era, Legacy, Modern
 from mcpkit.client.session import Callbacks, Session
 from mcpkit.client.settings import Settings
-from mcpkit.client.types import Change, Request
+from mcpkit.client.types import CallOptions, Change, Request
 from mcpkit.errors import McpkitError, RequestTimeoutError, TransportError
 from mcpkit.plugin.manager import plugins
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.names import LEGACY_VERSIONS
+from mcpkit.support.backend import declare_backend
 from mcpkit.support.clock import Clock, current_clock
 from mcpkit.support.loop import Background, sole_error
 from mcpkit.transports.connection import FLUSH_SECONDS, Connection, ConnectOptions, undelivered
@@ -51,6 +52,7 @@ class Channel:
 
     async def _open(self) -> None:
         settings = self._settings
+        declare_backend()
         current_clock.set(self._clock)
         with anyio.CancelScope() as scope:
             timer = self._clock.start(settings.connect_timeout, scope.cancel)
@@ -142,12 +144,15 @@ class Channel:
         if on_disconnect := self._settings.on_disconnect:
             self._callbacks.put(on_disconnect, error)
 
-    async def send(self, request: Request) -> Json:
+    def send(self, request: Request) -> Awaitable[Json]:
         """The far end of the middleware chain."""
-        era, method, params, options = self.era, request.method, request.params, request._options
-        params.setdefault("_meta", {})
-        if method not in CACHEABLE or not self._settings.cache:
-            return await era.request(method, params, options)
+        request.params.setdefault("_meta", {})
+        if request.method in CACHEABLE and self._settings.cache:
+            return self._through_cache(request.method, request.params, request._options)
+        return self.era.request(request.method, request.params, request._options)
+
+    async def _through_cache(self, method: str, params: Json, options: CallOptions) -> Json:
+        era = self.era
         if era.session.lost:
             raise undelivered(era.session.lost)
         key, epoch = self._cache.key(method, params), self._cache.epoch

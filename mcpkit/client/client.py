@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any, Self, TypeVar, Unpack
 
@@ -206,8 +206,6 @@ class Client:
 
     def _merged(self, given: CallOptions) -> CallOptions:
         defaults = self._settings.defaults
-        if not given:
-            return defaults
         options: CallOptions = defaults | checked(given, _CALL_OPTIONS)
         if (timeout := given.get("timeout")) and not given.get("max_timeout"):
             options["max_timeout"] = max(timeout, defaults["max_timeout"] or 0)
@@ -218,14 +216,14 @@ class Client:
             )
         return options
 
-    async def _send(self, method: str, params: Json, options: CallOptions) -> Json:
+    def _send(self, method: str, params: Json, options: CallOptions) -> Awaitable[Json]:
         meta = {**(params.get("_meta") or {}), **(options.get("meta") or {})}
-        return await self._chain(Request(method, {**params, "_meta": meta}, options))
+        return self._chain(Request(method, {**params, "_meta": meta}, options))
 
     async def _request(
         self, method: str, params: Json, given: CallOptions, answer: bool = True, wait: bool = True
     ) -> Json:
-        options = self._merged(given)
+        options = self._merged(given) if given else self._settings.defaults
         sent, rounds, relisted = params, 0, False
         while True:
             try:

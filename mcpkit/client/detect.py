@@ -110,4 +110,4 @@ def _suggests_legacy(error: BaseException, offered: list[object]) -> bool:
         return not modern and MODERN_VERSION not in offered
     if isinstance(error, HttpError):
         return error.status not in GATE_STATUSES and not 300 <= error.status < 400
-    return isinstance(error, TransportError) and getattr(error, "may_have_arrived", True)
+    return isinstance(error, TransportError) and error.may_have_arrived

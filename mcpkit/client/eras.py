@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Literal
 
 import anyio
@@ -64,7 +65,7 @@ class Era(ABC):
         """Take the answer to `greet`, and get ready for requests."""
 
     @abstractmethod
-    async def request(self, method: str, params: Json, options: CallOptions) -> Json:
+    def request(self, method: str, params: Json, options: CallOptions) -> Awaitable[Json]:
         """Send `params`, which this may change, and which has a `_meta`."""
 
     @abstractmethod
@@ -108,15 +109,20 @@ class Modern(Era):
     _listener: _Listener | None = None
 
     def stamp(self, params: Json, options: CallOptions) -> Json:
-        meta = params["_meta"]
-        meta[VERSION_KEY] = MODERN_VERSION
-        meta.setdefault(CLIENT_INFO_KEY, self._info)
-        if CAPABILITIES_KEY not in meta:
-            declared = self.session.inputs.capabilities(options)
-            meta[CAPABILITIES_KEY] = {"extensions": {TASKS_EXTENSION: {}}, **declared}
-        if options.get("on_log"):
-            meta.setdefault(LOG_LEVEL_KEY, self._log_level)
-        return params
+        base = self._usual_meta if options is self.session.defaults else self._meta_for(options)
+        return {**params, "_meta": {**base, **params["_meta"], VERSION_KEY: MODERN_VERSION}}
+
+    def _meta_for(self, options: CallOptions) -> Json:
+        declared = {
+            "extensions": {TASKS_EXTENSION: {}},
+            **self.session.inputs.capabilities(options),
+        }
+        level = {LOG_LEVEL_KEY: self._log_level} if options.get("on_log") else {}
+        return {CLIENT_INFO_KEY: self._info, CAPABILITIES_KEY: declared, **level}
+
+    @cached_property
+    def _usual_meta(self) -> Json:
+        return self._meta_for(self.session.defaults)
 
     def greet(self) -> Call:
         params = self.stamp({"_meta": {}}, self.session.defaults)
@@ -126,11 +132,11 @@ class Modern(Era):
         meta = optional(result, "_meta", dict) or {}
         self._describe(result, optional(meta, SERVER_INFO_KEY, dict))
 
-    async def request(self, method: str, params: Json, options: CallOptions) -> Json:
+    def request(self, method: str, params: Json, options: CallOptions) -> Awaitable[Json]:
         if method == "ping":  # Gone from this revision; this is its nearest kin.
             method = "server/discover"
         session = self.session
-        return await session.finish(session.start(method, self.stamp(params, options), options))
+        return session.finish(session.start(method, self.stamp(params, options), options))
 
     async def watch_lists(self) -> None:
         if not self._lists and any(self.offers(kind, "listChanged") for kind in _LISTS):
@@ -216,7 +222,8 @@ class _Listener:
         while not session.lost:
             began = anyio.current_time()
             try:
-                params = self._era.stamp({"_meta": {}, "notifications": self._wanted}, {})
+                params = {"_meta": {}, "notifications": self._wanted}
+                params = self._era.stamp(params, session.defaults)
                 self._call = session.start("subscriptions/listen", params, {})
                 await session.finish(self._call)
             except McpkitError as error:

@@ -206,9 +206,10 @@ class Session:
         self.lose(TransportError(text))
 
     def _find(self, id: Any) -> Call | None:
-        if type(id) is str and id.isascii() and id.isdigit() and len(id) < 20:
-            id = int(id)
-        return self._calls.get(id) if type(id) is int or type(id) is float else None  # type: ignore[arg-type]
+        if type(id) is not int:  # Some servers turn 7 into "7" or 7.0.
+            digits = str(id).removesuffix(".0")
+            id = int(digits) if digits.isdecimal() and len(digits) < 20 else 0
+        return self._calls.get(id)
 
     def receive(self, message: Json, related: RequestId | None) -> None:
         method, id = message.get("method"), message.get("id")

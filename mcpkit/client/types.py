@@ -10,6 +10,7 @@ from mcpkit.protocol.content import (
     Content,
     Icon,
     Message,
+    Text,
     ToolResult,
     content_from_wire,
     icons_from_wire,
@@ -197,9 +198,15 @@ def each(read: Callable[[Json], T], items: Any, kind: str) -> list[T]:
     return found
 
 
+def _block(wire: Json) -> Content:
+    if len(wire) == 2 and wire.get("type") == "text" and type(text := wire.get("text")) is str:
+        return Text(text)  # Nearly every block.
+    return content_from_wire(wire)
+
+
 def tool_result(raw: Json) -> ToolResult:
     return ToolResult(
-        each(content_from_wire, raw.get("content"), "content block"),
+        each(_block, raw.get("content"), "content block"),
         structured_content=raw.get("structuredContent"),
         is_error=bool(raw.get("isError")),
         meta=optional(raw, "_meta", dict),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import sys
 import threading
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine
@@ -14,6 +13,7 @@ from inspect import iscoroutinefunction
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from mcpkit.errors import McpkitError
+from mcpkit.support.backend import declare_backend
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -30,9 +30,7 @@ class LoopThread:
         """Wait for `fn` to run on the loop. Ctrl-C cancels it."""
 
         async def call() -> T:
-            # The caller's context comes along, and may say that trio is running.
-            if sniffio := sys.modules.get("sniffio"):
-                sniffio.current_async_library_cvar.set("asyncio")
+            declare_backend()
             return await fn(*args, **kwargs)
 
         with self._lock:

@@ -48,13 +48,14 @@ class MemoryConnection(StreamConnection):
     async def _serve(self, stream: ByteStream) -> None:
         on_crash = self.options.on_failure if self.options.raise_exceptions else None
         try:
-            async with self._endpoint.running():
-                await serve_stream(self._endpoint, stream, on_crash=on_crash)
+            await serve_stream(self._endpoint, stream, on_crash=on_crash)
         except Exception as group:
             cause = sole_error(group)
             if self._closing:
                 raise
-            error = TransportError(f"{self.options.label} failed: {type(cause).__name__}: {cause}")
+            if self.options.raise_exceptions:
+                cause = cause.__cause__ or cause
+            error = TransportError(f"{self.options.label} failed: {cause}")
             error.__cause__ = cause
             self.options.on_lost(error)
         finally:

@@ -8,6 +8,8 @@ import sys
 import threading
 from collections import deque
 from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
 from io import BufferedReader, RawIOBase
 from typing import IO, cast
 
@@ -79,7 +81,7 @@ class StdioConnection(StreamConnection):
         self._stderr: deque[str] = deque(maxlen=STDERR_LINES)
         self._exited = anyio.Event()
         self._heard = False
-        self._on_loop = threadsafe_caller()
+        self._on_loop = partial(threadsafe_caller(), copy_context().run)
         super().__init__(_Pipes(process.stdin, process.stdout), options)
         errors = threading.Thread(target=self._read_stderr, args=[process.stderr], daemon=True)
         errors.start()

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import logging
 import subprocess
@@ -226,3 +227,14 @@ print(sorted({{"httpx2", "pydantic", "mcpkit.server"}} & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-Werror", "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("[]\n", "")
+
+
+def test_callbacks_work_under_plain_asyncio_and_its_own_cancellation():
+    async def main():
+        async with Client(raw("errors"), on_elicit=lambda question: False) as client:
+            assert await value(client, "ask") == {"action": "decline"}
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(client.call_tool("slow"), 0.1)
+            assert await cancellations(client) == ["slow"]
+
+    asyncio.run(main())
