@@ -32,7 +32,19 @@ if TYPE_CHECKING:
         Text,
         ToolResult,
     )
-    from mcpkit.server import Context, Depends, Server, prompt, resource, tool
+    from mcpkit.server import (
+        CallNext,
+        Context,
+        Depends,
+        Identity,
+        Limits,
+        Request,
+        Server,
+        folder,
+        prompt,
+        resource,
+        tool,
+    )
     from mcpkit.transports.config import ServerConfig
 else:
     __getattr__ = lazy_exports(
@@ -51,7 +63,19 @@ else:
                 "Text",
                 "ToolResult",
             ],
-            "mcpkit.server": ["Context", "Depends", "Server", "prompt", "resource", "tool"],
+            "mcpkit.server": [
+                "CallNext",
+                "Context",
+                "Depends",
+                "Identity",
+                "Limits",
+                "Request",
+                "Server",
+                "folder",
+                "prompt",
+                "resource",
+                "tool",
+            ],
             "mcpkit.transports.config": ["ServerConfig"],
         },
     )
@@ -59,6 +83,7 @@ else:
 __all__ = [
     "Audio",
     "AuthError",
+    "CallNext",
     "Client",
     "ConfigError",
     "Context",
@@ -68,10 +93,13 @@ __all__ = [
     "Host",
     "HttpError",
     "Icon",
+    "Identity",
     "Image",
+    "Limits",
     "McpkitError",
     "Message",
     "ProtocolError",
+    "Request",
     "RequestTimeoutError",
     "ResourceContents",
     "ResourceLink",
@@ -86,6 +114,7 @@ __all__ = [
     "ToolResult",
     "TransportError",
     "__version__",
+    "folder",
     "prompt",
     "resource",
     "tool",
