@@ -16,7 +16,7 @@ from mcpkit.client.tasks import Follower
 from mcpkit.client.types import CallNext, CallOptions, Middleware, Request, Task
 from mcpkit.errors import McpkitError, ProtocolError, TransportError
 from mcpkit.protocol.content import ResourceContents, ToolResult, contents_from_wire, optional
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, decode
 from mcpkit.protocol.names import HEADER_MISMATCH, INVALID_PARAMS, METHOD_NOT_FOUND
 from mcpkit.support.text import quoted
 from mcpkit.transports.connection import encode_outgoing, undelivered
@@ -325,8 +325,8 @@ def _arguments(arguments: Mapping[str, Any] | None) -> Json:
 
 
 def _as_text(arguments: Mapping[str, Any] | None) -> dict[str, str]:
-    return {
-        name: value if isinstance(value, str) else encode_outgoing(value).decode()
-        for name, value in _arguments(arguments).items()
-        if value is not None
-    }
+    def text(value: Any) -> str:
+        data = encode_outgoing(value)
+        return str(decode(data)) if data.startswith(b'"') else data.decode()
+
+    return {name: text(value) for name, value in _arguments(arguments).items() if value is not None}

@@ -19,6 +19,8 @@ from mcpkit.transports.connection import GATE_STATUSES
 # How long the probe may go unanswered before the handshake is tried beside it.
 PROBE_SECONDS = 1.5
 REMOTE_PROBE_SECONDS = 5.0
+# How long a server that has answered one of the two may take over the other.
+_AWAKE_SECONDS = 5.0
 
 
 async def open_era(era: Era) -> Era:
@@ -38,12 +40,12 @@ async def detect(modern: Modern, legacy: Legacy | None, patience: float) -> Era:
     if legacy and not await _ends(session, probe, patience):
         handshake = legacy.greet()
         if not await _ends(session, handshake, None, probe):
-            await _ends(session, handshake, patience if _offered(probe) else None)
+            await _ends(session, handshake, _AWAKE_SECONDS if _offered(probe) else None)
         if not isinstance(handshake.outcome, dict):
-            await _ends(session, probe, REMOTE_PROBE_SECONDS)
+            await _ends(session, probe, _AWAKE_SECONDS)
         elif MODERN_VERSION in _offered(probe):
             probe = modern.greet()  # The handshake may have tied the server to its era.
-            await _ends(session, probe, patience)
+            await _ends(session, probe, _AWAKE_SECONDS)
         session.abandon(probe, "The server did not answer.", TransportError("No answer."))
     else:
         await _ends(session, probe, None)

@@ -29,6 +29,7 @@ MAX_TIMEOUT = 3600.0
 CONNECT_TIMEOUT = 30.0
 MAX_ROUNDS = 20
 _ERAS = ("auto", "modern", "legacy", MODERN_VERSION, *LEGACY_VERSIONS)
+_MAPPINGS = ("meta", "headers", "info", "capabilities")
 _NUMBERS = ("timeout", "max_timeout", "connect_timeout", "max_rounds", "max_message_bytes")
 
 
@@ -70,6 +71,8 @@ def checked(options: Mapping[str, Any], known: frozenset[str]) -> Any:
             continue
         if name in _NUMBERS and not (isinstance(value, int | float) and value > 0):
             raise ConfigError(f"{name} must be a number above 0, not {quoted(value)}.")
+        if name in _MAPPINGS and not isinstance(value, Mapping):
+            raise ConfigError(f"{name} must be a dict, not a {type(value).__name__}.")
         if name.startswith("on_") and not callable(value):
             raise ConfigError(f"{name} must be a function.")
     return {name: value for name, value in options.items() if value is not None}

@@ -166,7 +166,7 @@ class StreamConnection(Connection):
         self._stream = stream
         self._framer = LineFramer(options.max_message_bytes)
         self._backlog = bytearray()
-        self._closing = False
+        self._heard = self._closing = False
         # Unresolved exactly while the writer has nothing to do.
         self._work: Promise[None] = Promise()
         self._writer = Background(self._write_backlog)
@@ -214,6 +214,7 @@ class StreamConnection(Connection):
                 self._refuse_oversized(line.id)
             else:
                 for message in self._read(line):
+                    self._heard = True
                     self.options.on_message(message, None)
 
     async def _ended(self) -> None:
@@ -227,9 +228,12 @@ class StreamConnection(Connection):
         self._writer.cancel()
         await self._writer.wait()
 
-    async def close(self) -> None:
-        await self._flush()
+    async def _stop_reading(self) -> None:
         self._reader.cancel()
         await self._reader.wait()
+
+    async def close(self) -> None:
+        await self._flush()
+        await self._stop_reading()
         with anyio.move_on_after(FLUSH_SECONDS), suppress(*STREAM_ERRORS):
             await self._stream.aclose()

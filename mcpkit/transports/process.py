@@ -86,9 +86,11 @@ class ProcessTree:
             self._groups = self._groups | {g for _, g in found if g > 1 and g != os.getpgrp()}
 
     def alive(self) -> bool:
-        if sys.platform == "win32":
-            return self.process.returncode is None
-        return self._signal(0)
+        running = self.process.returncode is None
+        if running or sys.platform == "win32" or not self._signal(0):
+            return running
+        # Dead orphans still take signals, and a container's first process may never reap them.
+        return any(group in self._groups for _, _, group in _process_table())
 
     def terminate(self) -> None:
         if sys.platform == "win32":
@@ -105,6 +107,8 @@ class ProcessTree:
             self._signal(signal.SIGKILL)
 
     def _signal(self, number: int) -> bool:
+        if sys.platform == "win32":
+            return False
         for group in list(self._groups):
             try:
                 os.killpg(group, number)
@@ -119,8 +123,9 @@ def _process_table() -> list[tuple[int, int, int]]:
     if sys.platform == "linux":
         for entry in Path("/proc").glob("[0-9]*"):
             with suppress(OSError, ValueError):
-                _, parent, group = (entry / "stat").read_bytes().rpartition(b")")[2].split()[:3]
-                table.append((int(entry.name), int(parent), int(group)))
+                state, parent, group = (entry / "stat").read_bytes().rpartition(b")")[2].split()[:3]
+                if state != b"Z":
+                    table.append((int(entry.name), int(parent), int(group)))
     else:
         with suppress(OSError, ValueError, subprocess.SubprocessError):
             listing = subprocess.check_output(["ps", "-Ao", "pid=,ppid=,pgid="], timeout=5)

@@ -2,74 +2,33 @@
 
 from __future__ import annotations
 
-import os
 import signal
-import sys
 import threading
 from collections import deque
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from io import BufferedReader, RawIOBase
-from typing import IO, cast
+from typing import TYPE_CHECKING, cast
 
 import anyio
 import anyio.to_thread
-from anyio.abc import ByteStream
 
 from mcpkit.errors import ServerExitedError, TransportError
-from mcpkit.support.loop import Background, Promise, asyncio_loop, threadsafe_caller
+from mcpkit.support.loop import Background, threadsafe_caller
 from mcpkit.support.text import printable, shorten
 from mcpkit.transports.config import ServerConfig
 from mcpkit.transports.connection import Connection, ConnectOptions, StreamConnection, log
+from mcpkit.transports.pipes import PipeStream, ThreadedStream, is_pollable
 from mcpkit.transports.process import ProcessTree
+
+if TYPE_CHECKING:
+    from anyio.abc import ByteStream
 
 # How long a server gets after its input closes, and again after SIGTERM.
 EXIT_SECONDS = 2.0
 STDERR_LINES = 20
 _CHUNK = 65536
-# Windows cannot wait for an anonymous pipe without blocking a thread.
-_POLLABLE = sys.platform != "win32"
-
-
-class _Pipes(ByteStream):
-    """A child's stdin and stdout."""
-
-    def __init__(self, stdin: IO[bytes], stdout: IO[bytes]) -> None:
-        self._stdin, self._stdout = stdin, stdout
-        self._threads = anyio.CapacityLimiter(2)
-        if _POLLABLE:
-            os.set_blocking(stdin.fileno(), False)
-            os.set_blocking(stdout.fileno(), False)
-
-    async def receive(self, max_bytes: int = _CHUNK) -> bytes:
-        if not _POLLABLE:
-            return await anyio.to_thread.run_sync(
-                self._stdout.read, max_bytes, abandon_on_cancel=True, limiter=self._threads
-            )
-        while True:
-            await anyio.wait_readable(self._stdout)
-            if (chunk := self._stdout.read(max_bytes)) is not None:
-                return chunk
-
-    async def send(self, item: bytes) -> None:
-        rest = memoryview(item)
-        while rest:
-            if _POLLABLE:
-                await anyio.wait_writable(self._stdin)
-                written = self._stdin.write(rest)
-            else:
-                written = await anyio.to_thread.run_sync(
-                    self._stdin.write, rest, abandon_on_cancel=True, limiter=self._threads
-                )
-            rest = rest[written or 0 :]
-
-    async def send_eof(self) -> None:
-        self._stdin.close()
-
-    async def aclose(self) -> None:
-        self._stdin.close()
-        self._stdout.close()
 
 
 class StdioConnection(StreamConnection):
@@ -80,45 +39,30 @@ class StdioConnection(StreamConnection):
         self._stdin, self._stdout = process.stdin, process.stdout
         self._stderr: deque[str] = deque(maxlen=STDERR_LINES)
         self._exited = anyio.Event()
-        self._heard = False
         self._on_loop = partial(threadsafe_caller(), copy_context().run)
-        super().__init__(_Pipes(process.stdin, process.stdout), options)
+        ends = process.stdout.fileno(), process.stdin.fileno()
+        self._pipes = PipeStream(*ends) if is_pollable(ends[0]) else None
+        super().__init__(cast("ByteStream", self._pipes or ThreadedStream(*ends)), options)
         errors = threading.Thread(target=self._read_stderr, args=[process.stderr], daemon=True)
         errors.start()
         threading.Thread(target=self._await_exit, args=[errors], daemon=True).start()
         self._mourner = Background(self._report_exit)
 
     def _write(self, data: bytes) -> None:
-        if _POLLABLE and not self._work.done and not self._closing:
-            with suppress(OSError):  # The writer task meets the same error, and reports it.
-                data = data[self._stdin.write(data) or 0 :]
-            if not data:
-                return
+        if self._pipes and not self._work.done and not self._closing:
+            try:
+                if not (data := data[self._pipes.send_nowait(data) :]):
+                    return
+            except OSError:
+                pass  # The writer task meets the same error, and reports it.
         super()._write(data)
 
     async def _pump(self) -> None:
-        loop = asyncio_loop()
-        if not (loop and _POLLABLE):
-            return await super()._pump()
-        # Staying registered saves two system calls and a task switch for each reply.
-        ended: Promise[None] = Promise()
+        await (self._pipes.receive_while(self._take) if self._pipes else super()._pump())
 
-        def read() -> None:
-            if chunk := self._stdout.read(_CHUNK):
-                self._feed(chunk)
-            elif chunk is not None:
-                ended.resolve(None)
-
-        descriptor = self._stdout.fileno()
-        loop.add_reader(descriptor, read)
-        try:
-            return await ended.wait()
-        finally:
-            loop.remove_reader(descriptor)
-
-    def _feed(self, chunk: bytes) -> None:
-        self._heard = True
-        super()._feed(chunk)
+    def _take(self, chunk: bytes) -> bool:
+        self._feed(chunk)
+        return True
 
     def _read_stderr(self, pipe: RawIOBase) -> None:
         with BufferedReader(pipe) as lines, suppress(OSError):
@@ -172,18 +116,19 @@ class StdioConnection(StreamConnection):
         try:
             await anyio.to_thread.run_sync(tree.survey, limiter=anyio.CapacityLimiter(1))
             await self._flush()
-            await self._stream.send_eof()
+            self._stdin.close()
             # A server that never spoke has no work to finish.
             await self._exits_within(EXIT_SECONDS if self._heard else 0)
             tree.terminate()
             with anyio.move_on_after(EXIT_SECONDS):
                 while tree.alive():
-                    await anyio.sleep(0.01)
+                    await anyio.sleep(0.02)
         finally:
             tree.kill()
         await self._exits_within(EXIT_SECONDS)
         self._mourner.cancel()
-        await super().close()
+        await self._stop_reading()
+        self._stdout.close()
 
 
 async def connect(config: ServerConfig, options: ConnectOptions) -> Connection:

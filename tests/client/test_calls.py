@@ -1,4 +1,5 @@
 import asyncio
+import datetime
 import json
 import logging
 import subprocess
@@ -209,6 +210,7 @@ async def test_what_json_cannot_hold_is_never_sent(arguments):
         (["x"], {"timout": 1}, "Did you mean 'timeout'"),
         (["x"], {"timeout": 0}, "above 0"),
         (["x"], {"era": "new"}, "auto, modern, legacy"),
+        (["x"], {"headers": ["a: b"]}, "must be a dict"),
         (["x"], {"on_log": "yes"}, "must be a function"),
     ],
 )
@@ -238,3 +240,12 @@ def test_callbacks_work_under_plain_asyncio_and_its_own_cancellation():
             assert await cancellations(client) == ["slow"]
 
     asyncio.run(main())
+
+
+async def test_prompt_arguments_travel_as_text():
+    given = {"a": '"x"', "b": [1], "c": True, "d": datetime.date(2026, 1, 2), "e": None}
+    with scripted() as server:
+        async with Client(server.url) as client:
+            await client.get_prompt("p", given)
+        sent = server.got("prompts/get")[0].params["arguments"]
+    assert sent == {"a": '"x"', "b": "[1]", "c": "true", "d": "2026-01-02"}

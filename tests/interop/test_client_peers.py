@@ -143,3 +143,12 @@ def test_server_everything(everything, tmp_path):
         until(lambda: Change("resource", uri) in changes)
         client.call_tool("toggle-subscriber-updates")
         assert logged.wait(30)
+
+
+@pytest.mark.parametrize(("peer", "version"), [("mcp2", "2026-07-28"), ("mcp1", "2025-11-25")])
+def test_a_peer_that_starts_slowly_gets_its_best_revision(peer, version, monkeypatch):
+    monkeypatch.setattr("mcpkit.client.channel.PROBE_SECONDS", 0.01)
+    python = mcp1_python() if peer == "mcp1" else sys.executable
+    with SyncClient([python, HERE / "sdk_server.py", peer, "stdio"], connect_timeout=90) as client:
+        assert client.call_tool("add", {"a": 2, "b": 3}).structured_content == {"total": 5}
+        assert client.protocol_version == version

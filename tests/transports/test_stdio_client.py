@@ -50,7 +50,7 @@ async def test_a_bad_reply_fails_only_its_call(data, complaint):
 
 @pytest.mark.parametrize("pollable", [True, False], ids=["polled", "threads-as-on-windows"])
 async def test_large_messages_cross_in_both_directions_at_once(pollable, monkeypatch):
-    monkeypatch.setattr(stdio_client, "_POLLABLE", pollable)
+    monkeypatch.setattr(stdio_client, "is_pollable", lambda descriptor: pollable)
 
     async def echo(n):
         arguments = {"text": str(n) * (300_000 if n % 2 else 1)}
