@@ -1,0 +1,251 @@
+"""The ASGI app: checks, routing, and the choice of era."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any, Unpack
+
+from mcpkit.errors import DefinitionError, HttpError, ProtocolError
+from mcpkit.protocol.messages import Json, MessageError, encode, parse
+from mcpkit.protocol.names import BUSY, MODERN_VERSION
+from mcpkit.server.dispatch import Dispatcher
+from mcpkit.server.http import binding
+from mcpkit.server.http.access import Access
+from mcpkit.server.http.binding import MODERN_HEADER, checked_request
+from mcpkit.server.http.exchange import (
+    RETRY_SOON,
+    Exchange,
+    Headers,
+    Interrupted,
+    Receive,
+    Refusal,
+    Scope,
+    Send,
+)
+from mcpkit.server.http.hosting import Hosting
+from mcpkit.server.http.options import HttpOptions, Settings
+from mcpkit.server.http.sessions import Sessions
+from mcpkit.server.peer import is_modern, no_handshake
+from mcpkit.server.request import Caller, Request
+from mcpkit.support.loop import asyncio_loop
+
+_BOTH = b"application/json, text/event-stream"
+_MAX_REMEMBERED = 4096
+_MAX_NAME_BYTES = 256
+
+
+class App:
+    """A server as an ASGI app, on asyncio or trio. `server.asgi()` makes one."""
+
+    def __init__(self, endpoint: Dispatcher, **options: Unpack[HttpOptions]) -> None:
+        self._endpoint = endpoint
+        self._settings = settings = Settings.of(getattr(endpoint, "http_options", {}), options)
+        self._auth = auth = settings.auth
+        self._access = Access(settings.public, auth._resource if auth else None)
+        self._hosting = Hosting(endpoint, lambda: self._sessions.running())
+        self._sessions: Sessions = Sessions(endpoint, settings, self._hosting)
+        self._path = settings.path.rstrip("/")
+        self._paths = {self._path or "/", f"{self._path}/"}
+        self._documents = auth._metadata_paths if auth else frozenset()
+        self._methods = b"GET, POST, DELETE" if endpoint.legacy else b"POST"
+        # For each method and name that has been served: whether it has always done without waiting.
+        self._quick: dict[tuple[str, bytes | None], bool] = {}
+
+    @property
+    def path(self) -> str:
+        """Where the endpoint is."""
+        return self._path or "/"
+
+    def lifespan(self, _app: object = None) -> AbstractAsyncContextManager[None]:
+        """Run the server's lifespan; on leaving, let calls finish. Fits `FastAPI(lifespan=)`."""
+        return self._hosting.lifespan()
+
+    def attach(self, app: Any) -> None:
+        """Serve from a FastAPI or Starlette app, as part of its routes and its lifespan."""
+        router = getattr(app, "router", None)
+        if router is None or not hasattr(router, "lifespan_context"):
+            raise DefinitionError(
+                "attach takes a FastAPI or Starlette app. In another framework, route the path "
+                "to this app, and serve inside `async with mcp_app.lifespan():`."
+            )
+        for path in sorted(self._paths | self._documents):
+            router.add_route(path, self, include_in_schema=False)
+            router.routes.insert(0, router.routes.pop())  # Ahead of any catch-all.
+        theirs = router.lifespan_context
+
+        @asynccontextmanager
+        async def both(app: object) -> AsyncIterator[object]:
+            async with theirs(app) as state, self.lifespan():
+                yield state
+
+        router.lifespan_context = both
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            if scope["type"] == "lifespan":
+                await self._hosting.speak_lifespan(receive, send)
+            else:
+                await send({"type": "websocket.close"})
+            return
+        exchange = Exchange(scope, receive, send, self._settings)
+        steps = self._serve(exchange) if asyncio_loop() else self._serve_on_trio(exchange)
+        try:
+            signal = steps.send(None)
+        except StopIteration:
+            return
+        self._hosting.waiting.add(exchange)
+        try:
+            await exchange.carry_on(steps, signal)
+        finally:
+            self._hosting.waiting.discard(exchange)
+
+    async def _serve_on_trio(self, exchange: Exchange) -> None:
+        """Trio can cancel nothing that is outside a scope."""
+        try:
+            await exchange.stoppable(self._serve, exchange)
+        except Interrupted:
+            return
+
+    async def _serve(self, exchange: Exchange) -> None:
+        scope, headers, endpoint = exchange.scope, exchange.headers, self._endpoint
+        try:
+            if scope["path"] not in self._paths and await self._serve_elsewhere(exchange):
+                return None
+            if headers.get(b"host") not in self._access.hosts or b"origin" in headers:
+                self._access.check(exchange)
+            if scope["method"] == "OPTIONS":
+                return await self._preflight(exchange)
+            if not self._hosting.ready:
+                await self._hosting.start_unasked()
+            client = scope.get("client")
+            caller = Caller(exchange, None, Headers(headers), client[0] if client else None)
+            if self._auth is not None:
+                token = caller.headers.get("authorization")
+                try:
+                    caller.identity = await self._auth._authenticate(token)
+                except HttpError as error:
+                    raise Refusal.of(error) from None
+            if scope["method"] != "POST":
+                return await self._serve_bodiless(exchange, caller)
+            if headers.get(b"accept") != _BOTH:
+                binding.negotiate(exchange)
+            kind = headers.get(b"content-type", b"")
+            if kind != b"application/json" and (
+                kind.partition(b";")[0].strip().lower() != b"application/json"
+            ):
+                raise Refusal(415, "Send Content-Type: application/json.")
+            try:
+                message = parse(await exchange.body(endpoint.max_message_bytes))
+            except MessageError as error:
+                exchange.id = error.id
+                raise Refusal(400, error) from None
+            if "method" not in message or "id" not in message:
+                return await self._accept(exchange, message, caller)
+            exchange.id = message["id"]
+            if self._hosting.calls >= endpoint.max_requests:
+                busy = f"The server has its limit of {endpoint.max_requests:,} calls. Try again."
+                raise Refusal(429, ProtocolError(BUSY, busy), RETRY_SOON)
+            if self._is_legacy(message, headers):
+                return await self._sessions.answer(exchange, message, caller)
+            request = checked_request(message, caller, headers, endpoint.registry.features["tools"])
+            await exchange.reply(await self._answer(exchange, request))
+        except Refusal as refusal:
+            await exchange.refuse(refusal)
+        except Interrupted:
+            return None
+
+    def _is_legacy(self, message: Json, headers: dict[bytes, bytes]) -> bool:
+        if message["method"] != "initialize":
+            modern = headers.get(b"mcp-protocol-version") == MODERN_HEADER
+            return self._endpoint.legacy and not (modern or is_modern(message))
+        if not (self._endpoint.legacy or is_modern(message)):
+            raise Refusal(400, no_handshake())
+        return not is_modern(message)
+
+    async def _answer(self, exchange: Exchange, request: Request) -> bytes:
+        endpoint, hosting = self._endpoint, self._hosting
+        # Listeners have a limit of their own, and must not crowd out calls.
+        if not (counted := request.method != "subscriptions/listen"):
+            binding.require_stream(exchange)
+            hosting.listen_until(exchange, request._caller.end)
+        # A cancel scope cannot be put around work that has begun, so one is left out only for what
+        # has never waited. Should that wait after all, asyncio's own cancellation serves, once.
+        key = (request.method, exchange.headers.get(b"mcp-name"))
+        quick, fresh = self._quick.get(key), not exchange.waited
+        hosting.calls += counted
+        try:
+            if quick:
+                result = await endpoint.handle(request)
+            else:
+                result = await exchange.stoppable(endpoint.handle, request)
+                if quick is None and fresh and len(key[1] or b"") <= _MAX_NAME_BYTES:
+                    if len(self._quick) >= _MAX_REMEMBERED:
+                        self._quick.clear()
+                    self._quick[key] = not exchange.waited
+            return endpoint.complete(request.id, result)
+        except Interrupted:
+            raise
+        except BaseException as error:
+            outcome = endpoint.recover(error, request)
+        finally:
+            hosting.calls -= counted
+            if quick and fresh and exchange.waited:
+                self._quick[key] = False
+        if isinstance(outcome, ProtocolError):
+            raise binding.refusal_for(outcome, self._auth)
+        return endpoint.complete(request.id, outcome)
+
+    async def _accept(self, exchange: Exchange, message: Json, caller: Caller) -> None:
+        if self._endpoint.legacy and b"mcp-session-id" in exchange.headers:
+            await self._sessions.accept(message, caller)
+        elif "method" not in message:
+            raise Refusal(400, "A response needs a session. Answer with inputResponses instead.")
+        await exchange.reply(b"", 202)
+
+    async def _serve_bodiless(self, exchange: Exchange, caller: Caller) -> None:
+        method = exchange.scope["method"]
+        in_session = self._endpoint.legacy and b"mcp-session-id" in exchange.headers
+        if not in_session or method not in ("GET", "DELETE"):
+            advice = f"This is an MCP endpoint. POST a request of revision {MODERN_VERSION} to it."
+            raise Refusal(405, advice, ((b"allow", self._methods if in_session else b"POST"),))
+        if method == "DELETE":
+            return await self._sessions.delete(exchange, caller)
+        binding.negotiate(exchange)
+        binding.require_stream(exchange)
+        await exchange.body(self._endpoint.max_message_bytes)
+        return await self._sessions.stream(exchange, caller)
+
+    async def _preflight(self, exchange: Exchange) -> None:
+        wanted = exchange.headers.get(b"access-control-request-headers", b"")
+        headers = (
+            (b"access-control-allow-methods", self._methods),
+            (b"access-control-allow-headers", wanted or b"*"),
+            (b"access-control-max-age", b"600"),
+        )
+        await exchange.reply(b"", 200, headers)
+
+    async def _serve_elsewhere(self, exchange: Exchange) -> bool:
+        """Serve a path other than the endpoint's; False if it is the endpoint's after all."""
+        scope = exchange.scope
+        path, root = scope["path"], scope.get("root_path", "").rstrip("/")
+        inner = path.removeprefix(root) if f"{path}/".startswith(f"{root}/") else path
+        if inner in self._paths or (root and inner in ("", "/")):
+            return False
+        if self._auth is not None and (path in self._documents or inner in self._documents):
+            document = self._auth._metadata()
+            exchange.extra = ((b"access-control-allow-origin", b"*"),)
+        elif inner == self._settings.health:
+            # Probes come by address, and learn nothing: there is no Host check, and no token.
+            if not self._hosting.ready:
+                await self._hosting.start_unasked()
+            document = {"status": "ok"}
+        else:
+            raise Refusal(404, f"Nothing is here. The MCP endpoint is {self.path}.")
+        if scope["method"] == "OPTIONS":
+            await self._preflight(exchange)
+        elif scope["method"] in ("GET", "HEAD"):
+            await exchange.reply(encode(document))
+        else:
+            raise Refusal(405, "Use GET here.", ((b"allow", b"GET, HEAD"),))
+        return True

@@ -1,0 +1,252 @@
+"""Handshake-era sessions as one process knows them, and as replicas share them through a store."""
+
+from __future__ import annotations
+
+import os
+from collections import OrderedDict, deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from hashlib import sha256
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from mcpkit.protocol.messages import Json, decode, encode
+from mcpkit.server.dispatch import Dispatcher
+from mcpkit.server.http.exchange import RETRY_SOON, Exchange, Refusal
+from mcpkit.server.http.options import Settings
+from mcpkit.server.legacy.session import Session
+from mcpkit.server.request import Identity, principal
+from mcpkit.server.stores.base import StoreError
+from mcpkit.support.loop import Background
+
+if TYPE_CHECKING:
+    from mcpkit.server.http.resumption import Tape
+    from mcpkit.server.stores.access import StoreAccess
+
+FORMAT = 1
+MAX_RECORD_BYTES = 64 * 1024
+_MAX_UNPUBLISHED = 10_000
+_TOPIC = "session:notices"
+# The share of its timeout after which a session in use has its stored record renewed.
+_RENEWAL = 0.1
+# Not a 404, after which a client would repeat a call that may have had effects.
+_ENDED = Refusal(200, "The session ended before this request finished.")
+
+
+def restore(session: Session, record: Json) -> Session:
+    session.version, session.log_level = record["version"], record["logLevel"]
+    session.capabilities, session.client_info = record["capabilities"], record["clientInfo"]
+    session.subscribe(set(record["subscriptions"]))
+    return session
+
+
+def record_of(session: Session, owner: list[str | None], revision: int) -> bytes:
+    record = encode(
+        {
+            "format": FORMAT,
+            "revision": revision,
+            "owner": owner,
+            "version": session.version,
+            "capabilities": session.capabilities,
+            "clientInfo": session.client_info,
+            "logLevel": session.log_level,
+            "subscriptions": sorted(session.subscriptions),
+        }
+    )
+    if len(record) > MAX_RECORD_BYTES:
+        raise Refusal(
+            413,
+            f"A session holds up to {MAX_RECORD_BYTES:,} bytes of capabilities and subscriptions. "
+            "Send fewer.",
+        )
+    return record
+
+
+class Live:
+    """A session, and what this process is doing for it. `key` is a hash of its secret id."""
+
+    def __init__(self, key: str, record: bytes, endpoint: Dispatcher) -> None:
+        self.key = key
+        self.session = Session(endpoint)
+        self.revision = -1
+        self.adopt(record)
+        self.used = self.renewed = monotonic()
+        self.exchanges: set[Exchange] = set()
+        self.tapes: dict[str, Tape] = {}
+        # Resumed streams whose calls run in another process.
+        self.relays: dict[str, Callable[[Json], None]] = {}
+        self.pushing: tuple[float, Background] | None = None
+
+    def adopt(self, record: bytes) -> None:
+        if (members := decode(record))["revision"] > self.revision:
+            self.record, self.revision, self.owner = record, members["revision"], members["owner"]
+            restore(self.session, members)
+
+    @property
+    def connected(self) -> bool:
+        return any(not exchange.gone for exchange in self.exchanges)
+
+
+class Records:
+    """Bounded and expiring. With no shared store, nothing here waits."""
+
+    def __init__(
+        self, endpoint: Dispatcher, settings: Settings, hear: Callable[[Live, Json], None]
+    ) -> None:
+        self._endpoint = endpoint
+        self._limit, self._timeout = settings.max_sessions, settings.session_timeout
+        self._ttl = self._timeout * (1 + 2 * _RENEWAL)
+        self._hear = hear
+        self._known: OrderedDict[str, Live] = OrderedDict()
+        self._name = os.urandom(8).hex()
+        self._unpublished: deque[bytes] = deque(maxlen=_MAX_UNPUBLISHED)
+        self._publisher: Background | None = None
+        self.store: StoreAccess | None = None
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            if self._endpoint.legacy and getattr(self._endpoint, "store_url", None):
+                self.store = self._endpoint.store
+                await stack.enter_async_context(self.store.subscribed(_TOPIC, self._on_notice))
+            stack.callback(Background(self._sweep).cancel)
+            yield
+
+    async def create(self, session: Session, identity: Identity | None) -> str:
+        id = os.urandom(24).hex()
+        key, record = _key(id.encode()), record_of(session, principal(identity), 0)
+        if self.store:
+            await self.store.put(key, record, self._ttl)
+        await self._keep(Live(key, record, self._endpoint))
+        return id
+
+    async def _keep(self, live: Live) -> None:
+        idle = None
+        if len(self._known) >= self._limit:
+            idle = next((each for each in self._known.values() if not each.exchanges), None)
+            idle = idle or next((each for each in self._known.values() if not each.connected), None)
+            if idle is None:
+                if self.store and not live.revision:
+                    await self.store.delete(live.key)
+                problem = f"The server has its limit of {self._limit:,} sessions. Try again later."
+                raise Refusal(503, problem, RETRY_SOON)
+        self._known[live.key] = live
+        if idle is not None:
+            with suppress(StoreError):
+                await self.delete(idle)
+
+    async def find(self, id: bytes, identity: Identity | None) -> Live:
+        key, owner = _key(id), principal(identity)
+        if self.store:
+            await self._fetch(self.store, key, owner)
+        elif (live := self._known.get(key)) and self._expired(live):
+            self._drop(live)
+        # Someone else's session looks like none at all.
+        if (live := self._known.get(key)) is None or live.owner != owner:
+            raise Refusal(404, "That session has ended. Send initialize again, without its id.")
+        self.touch(live)
+        await self._renew(live)
+        return live
+
+    async def _fetch(self, store: StoreAccess, key: str, owner: list[str | None]) -> None:
+        try:
+            record = await store.get(key)
+        except StoreError:
+            if key in self._known:  # What was last heard will do until the store is back.
+                return
+            raise
+        live = self._known.get(key)
+        if record is None or (members := decode(record))["format"] != FORMAT:
+            if live is not None:
+                self._drop(live)
+        elif live is not None:
+            live.adopt(record)
+        elif members["owner"] == owner:
+            await self._keep(live := Live(key, record, self._endpoint))
+            live.renewed = -self._timeout
+
+    def touch(self, live: Live) -> None:
+        live.used = monotonic()
+        if live.key in self._known:
+            self._known.move_to_end(live.key)
+
+    async def _renew(self, live: Live) -> None:
+        if self.store and monotonic() - live.renewed > self._timeout * _RENEWAL:
+            live.renewed = monotonic()
+            with suppress(StoreError):
+                await self.store.swap(live.key, live.record, live.record, self._ttl)
+
+    async def replace(self, live: Live, old: bytes, new: bytes) -> bool:
+        """Change a session's record, unless another replica has done so since `old`."""
+        if self.store and not await self.store.swap(live.key, old, new, self._ttl):
+            return False
+        live.adopt(new)
+        await self.tell(live, "changed", record=new.decode())
+        return True
+
+    async def delete(self, live: Live) -> None:
+        self._drop(live)
+        if self.store:
+            await self.store.delete(live.key)
+            await self.tell(live, "ended")
+
+    def _drop(self, live: Live) -> None:
+        self._known.pop(live.key, None)
+        live.session.close()
+        for exchange in list(live.exchanges):
+            exchange.interrupt(None if exchange.id is None else _ENDED)
+
+    def _expired(self, live: Live) -> bool:
+        return monotonic() - live.used > self._timeout and not live.connected
+
+    async def _sweep(self) -> None:
+        while True:
+            await anyio.sleep(min(self._timeout * _RENEWAL, 60))
+            for live in list(self._known.values()):
+                if live.connected:
+                    self.touch(live)
+                    await self._renew(live)
+                elif self._expired(live):
+                    with suppress(StoreError):
+                        # Its client may be following a call of ours through another replica.
+                        if not (self.store and live.exchanges and await self.store.get(live.key)):
+                            self._drop(live)
+
+    def _notice(self, live: Live, kind: str, members: Json) -> bytes:
+        head = {"format": FORMAT, "from": self._name, "session": live.key, "kind": kind}
+        return encode(head | members)
+
+    async def tell(self, live: Live, kind: str, **members: Any) -> None:
+        """Tell the other replicas, if there are any."""
+        if self.store:
+            await self.store.publish(_TOPIC, self._notice(live, kind, members))
+
+    def tell_soon(self, live: Live, kind: str, **members: Any) -> None:
+        """The same, in order, without waiting and with no word of failure."""
+        if self.store:
+            self._unpublished.append(self._notice(live, kind, members))
+            if self._publisher is None or self._publisher.done:
+                self._publisher = Background(self._publish, self.store)
+
+    async def _publish(self, store: StoreAccess) -> None:
+        while self._unpublished:
+            with suppress(StoreError):
+                await store.publish(_TOPIC, self._unpublished.popleft())
+
+    def _on_notice(self, message: bytes) -> None:
+        notice = decode(message)
+        if notice["format"] != FORMAT or notice["from"] == self._name:
+            return
+        if live := self._known.get(notice["session"]):
+            if notice["kind"] == "changed":
+                live.adopt(notice["record"].encode())
+            elif notice["kind"] == "ended":
+                self._drop(live)
+            else:
+                self._hear(live, notice)
+
+
+def _key(id: bytes) -> str:
+    return f"session:{sha256(id).hexdigest()}"
