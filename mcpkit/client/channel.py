@@ -13,7 +13,7 @@ from mcpkit.client.detect import PROBE_SECONDS, REMOTE_PROBE_SECONDS, detect, op
 from mcpkit.client.eras import Era, Legacy, Modern
 from mcpkit.client.session import Callbacks, Session
 from mcpkit.client.settings import Settings
-from mcpkit.client.types import CallOptions, Change, Request
+from mcpkit.client.types import Change, Request
 from mcpkit.errors import McpkitError, RequestTimeoutError, TransportError
 from mcpkit.plugin.manager import plugins
 from mcpkit.protocol.messages import Json
@@ -148,17 +148,17 @@ class Channel:
         """The far end of the middleware chain."""
         request.params.setdefault("_meta", {})
         if request.method in CACHEABLE and self._settings.cache:
-            return self._through_cache(request.method, request.params, request._options)
-        return self.era.request(request.method, request.params, request._options)
+            return self._through_cache(request)
+        return self.era.request(request)
 
-    async def _through_cache(self, method: str, params: Json, options: CallOptions) -> Json:
-        era = self.era
+    async def _through_cache(self, request: Request) -> Json:
+        era, method, params, options = self.era, request.method, request.params, request._options
         if era.session.lost:
             raise undelivered(era.session.lost)
         key, epoch = self._cache.key(method, params), self._cache.epoch
         if key and not options.get("refresh") and (cached := self._cache.get(key)):
             return cached
-        result = await era.request(method, params, options)
+        result = await era.request(request)
         if key and self._cache.put(key, method, result, epoch) and method != "resources/read":
             await era.watch_lists()
         return result

@@ -218,7 +218,8 @@ class Client:
 
     def _send(self, method: str, params: Json, options: CallOptions) -> Awaitable[Json]:
         meta = {**(params.get("_meta") or {}), **(options.get("meta") or {})}
-        return self._chain(Request(method, {**params, "_meta": meta}, options))
+        config, version = self._settings.config, self._open().era.version
+        return self._chain(Request(method, {**params, "_meta": meta}, config, version, options))
 
     async def _request(
         self, method: str, params: Json, given: CallOptions, answer: bool = True, wait: bool = True

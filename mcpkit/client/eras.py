@@ -11,7 +11,7 @@ from typing import Literal
 import anyio
 
 from mcpkit.client.session import Call, Session
-from mcpkit.client.types import CallOptions, Change, ServerInfo
+from mcpkit.client.types import CallOptions, Change, Request, ServerInfo
 from mcpkit.errors import McpkitError, ProtocolError
 from mcpkit.protocol.content import optional
 from mcpkit.protocol.messages import Json
@@ -65,8 +65,8 @@ class Era(ABC):
         """Take the answer to `greet`, and get ready for requests."""
 
     @abstractmethod
-    def request(self, method: str, params: Json, options: CallOptions) -> Awaitable[Json]:
-        """Send `params`, which this may change, and which has a `_meta`."""
+    def request(self, request: Request) -> Awaitable[Json]:
+        """Send a request, and note its id on it."""
 
     @abstractmethod
     async def subscribe(self, uri: str, wanted: bool) -> None: ...
@@ -132,11 +132,13 @@ class Modern(Era):
         meta = optional(result, "_meta", dict) or {}
         self._describe(result, optional(meta, SERVER_INFO_KEY, dict))
 
-    def request(self, method: str, params: Json, options: CallOptions) -> Awaitable[Json]:
-        if method == "ping":  # Gone from this revision; this is its nearest kin.
-            method = "server/discover"
-        session = self.session
-        return session.finish(session.start(method, self.stamp(params, options), options))
+    def request(self, request: Request) -> Awaitable[Json]:
+        # Ping is gone from this revision; discovery is its nearest kin.
+        method = "server/discover" if request.method == "ping" else request.method
+        options = request._options
+        call = self.session.start(method, self.stamp(request.params, options), options)
+        request.id = call.id
+        return self.session.finish(call)
 
     async def watch_lists(self) -> None:
         if not self._lists and any(self.offers(kind, "listChanged") for kind in _LISTS):
@@ -265,23 +267,28 @@ class Legacy(Era):
             with suppress(ProtocolError):
                 await self._send("logging/setLevel", {"level": self._log_level})
 
-    async def _send(self, method: str, params: Json, options: CallOptions | None = None) -> Json:
-        session = self.session
-        return await session.finish(session.start(method, params, options or session.defaults))
+    def _send(self, method: str, params: Json) -> Awaitable[Json]:
+        return self.session.finish(self.session.start(method, params, self.session.defaults))
 
-    async def request(self, method: str, params: Json, options: CallOptions) -> Json:
-        meta = params["_meta"]
-        if meta:  # What a gateway passes on from a newer client would select the wrong era.
-            for key in (VERSION_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY):
-                meta.pop(key, None)
+    def request(self, request: Request) -> Awaitable[Json]:
+        async def send() -> Json:
+            await self._set_level(request._options)
+            call = self.session.start(request.method, request.params, request._options)
+            request.id = call.id
+            return await self.session.finish(call)
+
+        # What a gateway passes on from a newer client would select the wrong era.
+        for key in (VERSION_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY):
+            request.params["_meta"].pop(key, None)
+        return self._in_session(send)
+
+    async def _in_session(self, send: Callable[[], Awaitable[Json]]) -> Json:
         generation = self._generation
         try:
-            await self._set_level(options)
-            return await self._send(method, params, options)
+            return await send()
         except SessionExpiredError:
             await self._renew(generation)
-        await self._set_level(options)
-        return await self._send(method, params, options)
+        return await send()
 
     async def _renew(self, generation: int) -> None:
         async with self._lock:
@@ -309,7 +316,7 @@ class Legacy(Era):
     async def subscribe(self, uri: str, wanted: bool) -> None:
         method = "resources/subscribe" if wanted else "resources/unsubscribe"
         if wanted != (uri in self._uris):
-            await self.request(method, {"uri": uri, "_meta": {}}, self.session.defaults)
+            await self._in_session(lambda: self._send(method, {"uri": uri}))
             (self._uris.add if wanted else self._uris.discard)(uri)
 
 

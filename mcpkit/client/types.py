@@ -17,6 +17,7 @@ from mcpkit.protocol.content import (
     optional,
 )
 from mcpkit.protocol.messages import Json
+from mcpkit.transports.config import ServerConfig
 from mcpkit.transports.connection import log
 
 T = TypeVar("T")
@@ -155,11 +156,17 @@ class Question:
 
 @dataclass(slots=True)
 class Request:
-    """What middleware sees. `params` always has a `_meta`, and may be changed."""
+    """What middleware sees. `params` always has a `_meta`, and may be changed.
+
+    `id` is set when the request is sent, and so stays None if the cache answers.
+    """
 
     method: str
-    params: Json
+    params: Json = field(repr=False)
+    server: ServerConfig
+    protocol_version: str
     _options: CallOptions = field(repr=False)
+    id: int | None = None
 
 
 CallNext: TypeAlias = Callable[[Request], Awaitable[Json]]

@@ -249,3 +249,19 @@ async def test_prompt_arguments_travel_as_text():
             await client.get_prompt("p", given)
         sent = server.got("prompts/get")[0].params["arguments"]
     assert sent == {"a": '"x"', "b": "[1]", "c": "true", "d": "2026-01-02"}
+
+
+@pytest.mark.parametrize(
+    ("manner", "version"), [("modern", "2026-07-28"), ("errors", "2025-11-25")]
+)
+async def test_middleware_can_tell_whom_it_talks_to(manner, version):
+    facts = []
+
+    async def note(request, call_next):
+        result = await call_next(request)
+        facts.append((request.server.transport, request.protocol_version, request.id))
+        return result
+
+    async with Client(raw(manner), middleware=[note]) as client:
+        seen = await value(client, "seen")
+    assert facts == [("stdio", version, seen[-1]["id"])]
