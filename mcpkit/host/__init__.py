@@ -1,0 +1,19 @@
+"""Every configured server's tools at once, whatever single servers do."""
+
+from mcpkit.host.host import Host
+from mcpkit.host.link import ServerStatus
+from mcpkit.host.registry import ToolRegistry
+from mcpkit.host.results import CallResult, HostTask
+from mcpkit.host.sync import SyncHost
+from mcpkit.host.tools import HostTool, Tools
+
+__all__ = [
+    "CallResult",
+    "Host",
+    "HostTask",
+    "HostTool",
+    "ServerStatus",
+    "SyncHost",
+    "ToolRegistry",
+    "Tools",
+]

@@ -1,0 +1,65 @@
+"""Tool definitions on disk, so that a server's tools can be offered before it has started."""
+
+from __future__ import annotations
+
+import json
+import time
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+
+from mcpkit.errors import ConfigError
+from mcpkit.host.redaction import Redactor, log
+from mcpkit.protocol.messages import Json
+from mcpkit.support.files import make_state_dir, read_state, state_dir, write_atomically
+from mcpkit.transports.config import ServerConfig
+
+FORMAT = 1
+LIFETIME_SECONDS = 30 * 24 * 3600
+_FOLDER = ("cache", "tools")
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts")
+
+
+class CachedTools:
+    """One server's file. Its name is a hash of the config, of which it holds nothing."""
+
+    def __init__(self, config: ServerConfig) -> None:
+        key = json.dumps(vars(config), sort_keys=True, default=repr)
+        self._path = state_dir().joinpath(*_FOLDER, f"{sha256(key.encode()).hexdigest()}.json")
+        # Editing the server's own script makes its entry stale too.
+        self._stamps = []
+        for word in (config.command or "", *config.args):
+            if word.endswith(_SCRIPTS):
+                with suppress(OSError, ValueError):
+                    self._stamps.append(Path(config.cwd or "", word).stat().st_mtime_ns)
+
+    def load(self) -> list[Json] | None:
+        try:
+            state = read_state(self._path, FORMAT)
+        except ConfigError:
+            return None
+        saved, tools = state.get("saved"), state.get("tools")
+        fresh = isinstance(saved, int | float) and 0 <= time.time() - saved < LIFETIME_SECONDS
+        usable = fresh and state.get("stamps") == self._stamps and isinstance(tools, list)
+        return tools if usable else None
+
+    def save(self, tools: list[Json], redactor: Redactor) -> None:
+        """A cache that cannot be written costs only time."""
+        if redactor.reveals(json.dumps(tools)):
+            self.forget()
+            return
+        state = {"version": FORMAT, "saved": time.time(), "stamps": self._stamps, "tools": tools}
+        try:
+            folder = make_state_dir(*_FOLDER)
+            if not self._path.exists():
+                for old in folder.iterdir():
+                    with suppress(FileNotFoundError):
+                        if time.time() - old.stat().st_mtime > LIFETIME_SECONDS:
+                            old.unlink()
+            write_atomically(self._path, json.dumps(state).encode(), private=True)
+        except (ConfigError, OSError) as error:
+            log.debug("Tool definitions are not cached: %s", error)
+
+    def forget(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()

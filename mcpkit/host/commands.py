@@ -1,0 +1,216 @@
+"""The one controller behind `/mcp`, the shell and the command line."""
+
+from __future__ import annotations
+
+import getopt
+import shlex
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import anyio.to_thread
+
+from mcpkit.discovery import listing, writer
+from mcpkit.discovery.options import entry_from_options
+from mcpkit.errors import ConfigError, McpkitError
+from mcpkit.host.link import Link
+from mcpkit.host.secrets import credential_id, is_remote
+from mcpkit.support.text import printable, quoted, shorten, suggestion
+from mcpkit.transports.credentials import CredentialStore
+
+if TYPE_CHECKING:
+    from mcpkit.host.host import Host
+
+_ADD_OPTIONS = ("url", "transport", "token", "env", "header", "timeout", "scope")
+# Each command's arguments, its options, and what it does.
+COMMANDS: dict[str, tuple[str, tuple[str, ...], str]] = {
+    "list": ("", (), "Show every server and its state."),
+    "add": ("NAME --url URL | NAME -- COMMAND...", _ADD_OPTIONS, "Add a server."),
+    "remove": ("NAME", ("scope",), "Remove a server (also: rm)."),
+    "enable": ("NAME", ("scope",), "Turn a server on."),
+    "disable": ("NAME", ("scope",), "Turn a server off."),
+    "test": ("NAME", (), "Connect to a server and report on it."),
+    "reauth": ("NAME", (), "Log in to a server again."),
+    "unauth": ("NAME", (), "Forget a server's credentials."),
+    "reload": ("", (), "Read the config again and reconnect every server."),
+    "help": ("", (), "Show this."),
+}
+
+
+def split(line: str) -> list[str]:
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if sys.platform == "win32":
+        lexer.escape = ""
+    try:
+        return list(lexer)
+    except ValueError as error:
+        raise ConfigError(f"{error}.") from None
+
+
+def columns(rows: list[list[str]]) -> str:
+    cells = [[printable(" ".join(cell.split())) for cell in row] for row in rows]
+    widths = [min(60, max(map(len, column))) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+class Controller:
+    """Each command returns what to show, or raises what went wrong."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._fleet = host._fleet
+        self._program = host._shared.program
+
+    async def run(self, line: str) -> str:
+        words = split(line)
+        if words[:1] == ["/mcp"]:
+            del words[0]
+        verb, *words = words or ["help"]
+        verb = "remove" if verb == "rm" else verb
+        if verb not in COMMANDS:
+            cure = suggestion(verb, COMMANDS) or f" Try `{self._program} help`."
+            raise ConfigError(f"There is no command {quoted(verb)}.{cure}")
+        usage, known, _ = COMMANDS[verb]
+        cut = words.index("--") if "--" in words else len(words)
+        try:
+            short = "e:H:" if verb == "add" else ""
+            pairs, names = getopt.gnu_getopt(words[:cut], short, [f"{one}=" for one in known])
+            if len(names) != bool(usage) or (words[cut:] and verb != "add"):
+                raise getopt.GetoptError("wrong number of arguments")
+        except getopt.GetoptError as error:
+            text = f"Usage: {self._program} {verb} {usage}".rstrip()
+            raise ConfigError(f"{error.msg[0].upper()}{error.msg[1:]}. {text}") from None
+        options: dict[str, Any] = {"command": words[cut + 1 :]} if verb == "add" else {}
+        for flag, value in pairs:
+            if many := {"--env": "env", "-e": "env", "--header": "headers", "-H": "headers"}.get(
+                flag
+            ):
+                options.setdefault(many, []).append(value)
+            else:
+                options[flag[2:]] = value
+        return printable(await getattr(self, verb)(*names, **options))
+
+    async def help(self) -> str:
+        rows = [[f"{self._program} {verb} {u}", text] for verb, (u, _, text) in COMMANDS.items()]
+        return f"{columns(rows)}\nOptions of add: {', '.join(f'--{o}' for o in _ADD_OPTIONS)}."
+
+    async def list(self) -> str:
+        await self._host._load()
+        links, found = self._fleet.links, self._host._found
+        if not links:
+            return f"No servers are configured. Add one with `{self._program} add`."
+        headings = list(listing.HEADINGS if found else listing.HEADINGS[:3])
+        given = [[name, "", link.config.transport] for name, link in links.items()]
+        rows = [[*headings[:2], "TOOLS", *headings[2:]]]
+        for name, state, *rest in listing.listing_rows(found) if found else given:
+            link = links[name]
+            tools = "" if link.tools is None or state == "shadowed" else str(len(link.tools))
+            rows.append([name, state if state == "shadowed" else link.state, tools, *rest])
+        failures = [str(one.error) for one in links.values() if one.error and one.usable]
+        warnings = [f"Warning: {text}" for text in self._host.warnings]
+        if any(link.state == "untrusted" for link in links.values()):
+            warnings.append("Untrusted servers will not start. Review them with `mcpkit trust`.")
+        return "\n".join([columns(rows), *failures, *warnings])
+
+    async def add(self, name: str, scope: Any = "project", **options: Any) -> str:
+        entry, token = entry_from_options(**options), options.get("token")
+        return await self._edit(name, partial(writer.add_server, name, entry, token=token), scope)
+
+    async def remove(self, name: str, scope: Any = None) -> str:
+        return await self._edit(name, partial(writer.remove_server, name), scope)
+
+    async def enable(self, name: str, scope: Any = None) -> str:
+        return await self._edit(name, partial(writer.set_enabled, name, True), scope)
+
+    async def disable(self, name: str, scope: Any = None) -> str:
+        return await self._edit(name, partial(writer.set_enabled, name, False), scope)
+
+    async def _edit(self, name: str, write: Callable[..., str], scope: Any) -> str:
+        where = self._host._where
+        if where is None:
+            raise ConfigError("This host has no config files to change. Use Host.discover().")
+        place = {"scope": scope, "project": where["project"], "config": where["config"]}
+        done = await anyio.to_thread.run_sync(partial(write, **place))
+        return "\n".join([done, *await self._apply(name)])
+
+    async def _apply(self, name: str, renew: bool = False) -> tuple[str, ...]:
+        """Put a change into effect, and say what has become of the server."""
+        await self._host._load([name] if renew else ())
+        link = self._fleet.links.get(name)
+        if link is None or not link.usable:
+            return ()
+        link.start()
+        await link.settled()
+        tools = count(len(link.tools or ()), "tool")
+        return (str(link.error or f'Connected to "{name}", which has {tools}.'),)
+
+    async def reload(self) -> str:
+        await self._host.reload()
+        links = [link for link in self._fleet.links.values() if link.state != "disabled"]
+        connected = sum(link.state == "connected" for link in links)
+        summary = f"{connected} of {count(len(links), 'server')} connected"
+        errors = [
+            text if name in text else f"{name}: {text}" for name, text in self._host.errors.items()
+        ]
+        return "\n".join(
+            [f"Reloaded: {summary}, {count(len(self._fleet.tools), 'tool')}.", *errors]
+        )
+
+    async def _usable(self, name: str) -> Link:
+        await self._host._load()
+        link = self._fleet.link(name)
+        if link.error and not link.usable:
+            raise ConfigError(str(link.error))
+        return link
+
+    async def test(self, name: str) -> str:
+        link = await self._usable(name)
+        if link.state == "failed":
+            await self._host._load([name])
+            link = self._fleet.link(name)
+        await link.use(lambda client: client.ping())
+        client = await link.ready()
+        info, tools = client.server_info, [tool.name for tool in link.tools or ()]
+        kinds = [kind for kind in ("resources", "prompts") if kind in client.capabilities]
+        lines = [
+            f'Connected to "{name}" ({link.config.transport}, MCP {client.protocol_version}).',
+            f"  Server: {shorten(' '.join(f'{info.name} {info.version}'.split()))}",
+            f"  {count(len(tools), 'tool')}: {shorten(' '.join(', '.join(tools).split()), 400)}",
+            *([f"  It also serves {' and '.join(kinds)}."] if kinds else ()),
+        ]
+        return link.secrets.redactor.text("\n".join(line.rstrip(": ") for line in lines))
+
+    async def reauth(self, name: str) -> str:
+        from mcpkit.client.oauth.entries import oauth_for
+
+        link = await self._usable(name)
+        if not is_remote(link.config):
+            raise ConfigError(
+                f'Server "{name}" has no URL to log in to. Give it its secrets under "env".'
+            )
+        config = await link.secrets.resolve(link.config, link.entry)
+        try:
+            await oauth_for(config).login(config.url or "")
+        except McpkitError as error:
+            raise link.secrets.redactor.error(error) from None
+        return "\n".join([f'Logged in to "{name}".', *await self._apply(name, renew=True)])
+
+    async def unauth(self, name: str) -> str:
+        await self._host._load()
+        link = self._fleet.link(name)
+        if link.state in ("untrusted", "invalid"):  # It could name another server's credential.
+            raise ConfigError(str(link.error))
+        id = credential_id(link.config)
+        deleted = await anyio.to_thread.run_sync(CredentialStore().delete, id or "")
+        if not deleted:
+            return f'No credentials are stored for "{name}".'
+        link.forget_tools()
+        sharing = [n for n, one in self._fleet.links.items() if credential_id(one.config) == id]
+        await self._host._load(sharing)
+        return f'Removed the credentials of "{name}".'

@@ -1,0 +1,346 @@
+"""One server of a host: its state, its connection, and restarting it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import partial
+from time import monotonic
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import anyio
+import anyio.to_thread
+
+from mcpkit.client import Change, Client, Tool
+from mcpkit.client.settings import CONNECT_TIMEOUT
+from mcpkit.client.types import each
+from mcpkit.discovery.entry import Entry
+from mcpkit.discovery.variables import Inputs
+from mcpkit.errors import (
+    ConfigError,
+    HttpError,
+    McpkitError,
+    RequestTimeoutError,
+    ServerExitedError,
+    TransportError,
+)
+from mcpkit.host.cache import CachedTools
+from mcpkit.host.options import ConnectionOptions
+from mcpkit.host.redaction import log
+from mcpkit.host.secrets import Commands, Secrets, is_remote
+from mcpkit.protocol.messages import Json
+from mcpkit.support.loop import Background
+from mcpkit.support.text import printable
+from mcpkit.transports.config import ServerConfig
+from mcpkit.transports.connection import undelivered
+
+T = TypeVar("T")
+State: TypeAlias = Literal[
+    "idle", "connecting", "connected", "restarting", "failed", "disabled", "untrusted", "invalid"
+]
+
+FIRST_DELAY_SECONDS = 0.25
+MAX_DELAY_SECONDS = 30.0
+# A connection that lasts this long sets the back-off to its start again.
+STABLE_SECONDS = 30.0
+# After so many failed starts in a row, a program is started again only on demand.
+MAX_FAILED_STARTS = 6
+# An entry's `timeout` covers connecting too, but some tools write hours there.
+MAX_CONNECT_SECONDS = 300.0
+
+
+@dataclass(frozen=True)
+class ServerStatus:
+    """`reason` says why a server is not connected. `provider` found its entry."""
+
+    name: str
+    state: State
+    reason: str | None
+    provider: str | None
+    protocol_version: str | None
+
+
+@dataclass
+class Shared:
+    """What the links of one host have in common."""
+
+    options: dict[str, Any]
+    # Told of each change of state or of tools (None), and of the server's other changes.
+    watchers: list[Callable[[Link, Change | None], None]] = field(default_factory=list)
+    commands: Commands = field(default_factory=Commands)
+    inputs: Inputs | None = None
+    # How advice spells a command.
+    program: str = "/mcp"
+    # What a gateway sets: variables for children, a test for itself by config or by
+    # capabilities, and an answer to the questions that belong to no one call.
+    env: dict[str, str] = field(default_factory=dict)
+    is_self: Callable[[ServerConfig, Json], bool] = lambda config, capabilities: False
+    stray_input: Callable[[Link, str, Json], Awaitable[Json]] | None = None
+
+
+class Link:
+    def __init__(self, name: str, source: Entry | ServerConfig, shared: Shared) -> None:
+        self.name = name
+        self.source = source
+        self.entry = entry = source if isinstance(source, Entry) else None
+        self.config = (source.config if isinstance(source, Entry) else source) or ServerConfig(name)
+        self.provider = entry.provider if entry else None
+        self.state: State = "idle"
+        self.error: McpkitError | None = None
+        self.client: Client | None = None
+        # None while no definitions are known, whether live or cached.
+        self.tools: list[Tool] | None = None
+        self.secrets = Secrets(shared.commands, partial(log.warning, 'Server "%s": %s', name))
+        self._shared = shared
+        self._cache: CachedTools | None = None
+        self._task: Background | None = None
+        self._moved = anyio.Event()
+        self._lost = anyio.Event()
+        self._listing = anyio.Lock()
+        self._closed = False
+        self._retry_at = 0.0
+        if not source.enabled:
+            text = f'Server "{name}" is disabled. Run {shared.program} enable {name} first.'
+            self.state, self.error = "disabled", ConfigError(text)
+        elif entry and entry.problem:
+            self.state, self.error = "invalid", ConfigError(f"{entry.problem} See {entry.path}.")
+        elif entry and not entry.trusted:
+            text = f'Server "{name}" in {entry.path} is not trusted. Review it with `mcpkit trust`.'
+            self.state, self.error = "untrusted", ConfigError(text)
+        # Whether it has a share in the tools' names.
+        self.usable = self.state == "idle"
+        if self.usable and shared.is_self(self.config, {}):
+            self.state, self.error, self.usable = "disabled", self._recursion(), False
+        if self.usable and shared.options.get("cache", True) and self.config.transport != "memory":
+            self._cache = CachedTools(self.config)
+            if (cached := self._cache.load()) is not None:
+                self.tools = each(Tool, cached, "cached tool")
+
+    def _recursion(self) -> ConfigError:
+        return ConfigError(f'Server "{self.name}" is this gateway, and so is left out.')
+
+    @property
+    def pending(self) -> bool:
+        return self.state in ("connecting", "restarting")
+
+    @property
+    def status(self) -> ServerStatus:
+        waiting = {"idle": "Not started yet.", "connecting": "Still connecting."}
+        reason = printable(str(self.error)) if self.error else waiting.get(self.state)
+        version = self.client.protocol_version if self.client else None
+        return ServerStatus(self.name, self.state, reason, self.provider, version)
+
+    def start(self) -> None:
+        """Begin to connect, unless that is under way, forbidden, or has only just failed."""
+        running = self._task and not self._task.done
+        if running or self._closed or self.state not in ("idle", "failed"):
+            return
+        if self.state == "failed" and monotonic() < self._retry_at:
+            return
+        if self.entry and self.entry.unanswered and self._shared.inputs:
+            self.entry = self.entry.resolved(self._shared.inputs)
+            self.config = self.entry.config or self.config
+        self._task = Background(self._supervise)
+        self._set("connecting")
+
+    async def settled(self) -> None:
+        while self.pending:
+            await self._moved.wait()
+
+    async def ready(self) -> Client:
+        """The live client, once there is one; or the reason why not, as an error."""
+        while not (self.client and self.client.connected):
+            self.start()
+            if not self.pending and self.state != "connected":
+                assert self.error
+                raise copy(self.error)
+            await self._moved.wait()
+        return self.client
+
+    async def use(self, action: Callable[[Client], Awaitable[T]], *, resend: bool = True) -> T:
+        """Act on the connection; again only if it was lost before the server could have heard."""
+        client = await self.ready()
+        try:
+            return await action(client)
+        except McpkitError as error:
+            unheard = isinstance(error, TransportError) and not error.may_have_arrived
+            if not (resend and unheard and not client.connected):
+                raise self._explained(error) from None
+        return await self.use(action, resend=False)
+
+    def _explained(self, error: McpkitError, starting: bool = False) -> McpkitError:
+        text, refused = str(error), isinstance(error, HttpError) and error.status in (401, 403)
+        if isinstance(error, HttpError):
+            with suppress(ConfigError):
+                self.secrets.stored(self.config)  # The token may have been renewed.
+        if starting:
+            text = text.removeprefix(f'Server "{printable(self.name)}" ')
+            text = text.replace(" Raise connect_timeout if it starts slowly.", "")
+            text = text.replace(" Raise timeout if it needs longer.", "")
+            text = f'Failed to connect to "{self.name}": {text}'
+        advice = list(self.secrets.warnings) if starting or refused else []
+        if refused:
+            advice.append(f"Authenticate with `{self._shared.program} reauth {self.name}`.")
+        elif starting and isinstance(error, RequestTimeoutError):
+            key = "connectTimeout" if self.config.connect_timeout else "timeout"
+            advice.append(f'If it is only slow, raise "{key}" (in milliseconds) in its entry.')
+        text = ("\n" if "\n" in text else " ").join([text, *advice])
+        if starting and not isinstance(error, TransportError | RequestTimeoutError):
+            error = ConfigError(text) if isinstance(error, ConfigError) else TransportError(text)
+        elif text != str(error):
+            error.args = (text,)
+        if starting and isinstance(error, TransportError):
+            error = undelivered(error)
+        return self.secrets.redactor.error(error)
+
+    def _set(self, state: State, error: McpkitError | None = None) -> None:
+        self.state, self.error = state, error
+        if state not in ("connecting", "connected", "restarting"):
+            self.tools = None
+        self._moved.set()
+        self._moved = anyio.Event()
+        self._tell(None)
+
+    def _tell(self, change: Change | None) -> None:
+        for watcher in self._shared.watchers:
+            watcher(self, change)
+
+    async def _supervise(self) -> None:
+        delay, failures = FIRST_DELAY_SECONDS, 0
+        while True:
+            began = monotonic()
+            error = await self._hold()
+            if error is None:
+                failures = 0
+                if monotonic() - began > STABLE_SECONDS:
+                    delay = FIRST_DELAY_SECONDS
+            else:
+                failures += 1
+                self._retry_at = monotonic() + max(delay, 1)
+                if not self._worth_retrying(error, failures):
+                    return
+            await anyio.sleep(delay)
+            delay = min(delay * 2, MAX_DELAY_SECONDS)
+
+    def _worth_retrying(self, error: McpkitError, failures: int) -> bool:
+        if isinstance(error, HttpError):
+            return error.status in (408, 429) or error.status >= 500
+        if self.config.transport == "stdio":
+            return isinstance(error, ServerExitedError) and failures < MAX_FAILED_STARTS
+        return not isinstance(error, ConfigError)
+
+    async def _hold(self) -> McpkitError | None:
+        """Connect, and stay until the connection is lost. Returns why it could not be made."""
+        client = None
+        self._lost = anyio.Event()
+        try:
+            client, deadline = await self._make_client()
+            await client.connect()
+            if self._shared.is_self(self.config, client.capabilities):
+                self._set("disabled", self._recursion())
+                return self.error
+            await self._list(client, timeout=deadline, max_timeout=deadline)
+            self.client = client
+            self._set("connected")
+            await self._save()
+            await self._lost.wait()
+            return None
+        except Exception as error:
+            known = error if isinstance(error, McpkitError) else ConfigError(repr(error))
+            self._set("failed", self._explained(known, starting=True))
+            if isinstance(error, HttpError) and error.status in (401, 403):
+                self.forget_tools()
+            return self.error
+        finally:
+            self.client = None
+            if client:
+                await client.close()
+
+    async def _make_client(self) -> tuple[Client, float]:
+        shared = self._shared
+        config = await self.secrets.resolve(self.config, self.entry)
+        inherit = config.inherit_env and shared.options.get("inherit_env", True)
+        config = replace(config, name=self.name, env={**config.env, **shared.env})
+        options = {key: shared.options.get(key) for key in ConnectionOptions.__optional_keys__}
+        deadline = (
+            config.connect_timeout
+            or min(config.timeout or 0, MAX_CONNECT_SECONDS)
+            or options["connect_timeout"]
+            or CONNECT_TIMEOUT
+        )
+        options.update(connect_timeout=deadline, timeout=config.timeout or options["timeout"])
+        if shared.stray_input and not options["on_input"]:
+            options["on_input"] = partial(shared.stray_input, self)
+        if is_remote(config):
+            options["auth"] = self.secrets.http_auth(config)
+        options.update(on_change=self._changed, on_disconnect=partial(self._lose, self._lost))
+        return Client(replace(config, inherit_env=inherit), **options), deadline  # type: ignore[arg-type]
+
+    def _lose(self, lost: anyio.Event, error: TransportError) -> None:
+        if lost is self._lost and self.state == "connected" and not self._closed:
+            self.client = None
+            self._set("restarting", self.secrets.redactor.error(copy(error)))
+            log.info("%s", self.error)
+        lost.set()
+
+    def allows(self, tool: str) -> bool:
+        def among(patterns: Any) -> bool:
+            return any(tool == pattern or fnmatchcase(tool, pattern) for pattern in patterns)
+
+        allowed = self.config.allow_tools
+        return (allowed is None or among(allowed)) and not among(self.config.deny_tools)
+
+    async def _list(self, client: Client, **options: Any) -> bool:
+        """Fetch the tools, and say whether they have changed."""
+        async with self._listing:
+            listed = await client.list_tools(refresh=True, **options)
+        kept = {tool.name: tool for tool in listed if self.allows(tool.name)}
+        redactor = self.secrets.redactor
+        tools = list(kept.values())
+        if redactor.reveals(str([tool.raw for tool in tools])):
+            tools = [Tool(redactor.value(tool.raw, only="description")) for tool in tools]
+        if changed := tools != self.tools:
+            self.tools = tools
+        return changed
+
+    async def _save(self) -> None:
+        if self._cache and self.tools is not None:
+            raws = [tool.raw for tool in self.tools]
+            with anyio.CancelScope(shield=True):
+                await anyio.to_thread.run_sync(self._cache.save, raws, self.secrets.redactor)
+
+    def forget_tools(self) -> None:
+        if self._cache:
+            self._cache.forget()
+
+    async def relist(self) -> None:
+        try:
+            if self.client and await self._list(self.client):
+                self._tell(None)
+                await self._save()
+        except McpkitError as error:
+            log.info('Server "%s" keeps its old list of tools: %s', self.name, error)
+
+    async def _changed(self, change: Change) -> None:
+        while self.state != "connected" and not (self._lost.is_set() or self._closed):
+            await self._moved.wait()  # The first list may already be on its way.
+        if change.kind == "tools":
+            await self.relist()
+        else:
+            self._tell(change)
+
+    def stop(self) -> None:
+        """Begin to close. Those who wait for the connection get an error."""
+        self._closed = True
+        self.client = None
+        self._set("failed", undelivered(TransportError(f'Server "{self.name}" was stopped.')))
+        if self._task:
+            self._task.cancel()
+
+    async def stopped(self) -> None:
+        if self._task:
+            with anyio.CancelScope(shield=True):
+                await self._task.wait()

@@ -1,0 +1,56 @@
+"""A host's arguments."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from mcpkit.client.settings import checked
+from mcpkit.client.types import Defaults, Middleware
+from mcpkit.errors import ConfigError
+from mcpkit.protocol.messages import Json
+from mcpkit.protocol.names import LogLevel
+from mcpkit.support.text import quoted
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    from mcpkit.host.registry import ToolRegistry
+    from mcpkit.host.tools import HostTool, Tools
+
+
+class ConnectionOptions(Defaults, total=False):
+    """What each server's `Client` gets. An entry's own timeouts come first."""
+
+    connect_timeout: float | None
+    max_message_bytes: int
+    middleware: Sequence[Middleware]
+    roots: Sequence[str | os.PathLike[str]] | None
+    log_level: LogLevel
+    verify: bool | str | os.PathLike[str] | SSLContext
+    proxy: str | None
+
+
+class HostOptions(ConnectionOptions, total=False):
+    lazy: bool | Literal["all"]
+    cache: bool
+    patience: float
+    keep_digits: bool
+    inherit_env: bool
+    max_result_chars: int | None
+    registry: ToolRegistry | None
+    on_change: Callable[[Tools], object] | None
+    on_approve: Callable[[HostTool, Json], bool | Awaitable[bool]] | None
+
+
+def checked_options(given: HostOptions) -> dict[str, Any]:
+    options: dict[str, Any] = checked(given, HostOptions.__optional_keys__)
+    patience, cap = options.get("patience", 0), options.get("max_result_chars", 1)
+    if not (isinstance(patience, int | float) and patience >= 0):
+        raise ConfigError(f"patience must be a number of seconds, not {quoted(patience)}.")
+    if not (isinstance(cap, int) and cap > 0):
+        raise ConfigError(f"max_result_chars must be a whole number above 0, not {quoted(cap)}.")
+    if options.get("lazy", False) not in (True, False, "all"):
+        raise ConfigError('lazy must be True, False or "all".')
+    return options

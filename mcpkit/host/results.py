@@ -1,0 +1,88 @@
+"""What a call through a host comes to."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcpkit.errors import McpkitError
+from mcpkit.host import formats
+from mcpkit.protocol.content import (
+    Content,
+    EmbeddedResource,
+    ResourceContents,
+    ResourceLink,
+    Text,
+    ToolResult,
+)
+from mcpkit.protocol.messages import Json
+
+
+@dataclass(kw_only=True)
+class CallResult:
+    """`text` is for a model or a person. `error` is set when the tool gave no result at all."""
+
+    text: str
+    is_error: bool
+    name: str
+    server: str | None = None
+    tool: str | None = None
+    provider: str | None = None
+    truncated: bool = False
+    content: Sequence[Content] = field(default=(), repr=False)
+    structured_content: Any = field(default=None, repr=False)
+    raw: Json = field(default_factory=dict, repr=False)
+    error: McpkitError | None = field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def export(self, provider: formats.Provider, call_id: str | None = None) -> Any:
+        """The block, message, item or part that answers a model's call."""
+        return formats.export_result(self, provider, call_id)
+
+
+@dataclass(frozen=True)
+class HostTask:
+    """A call that goes on in its server. `name` and `id` are enough to find it again."""
+
+    name: str
+    id: str
+    status: str = "working"
+    message: str | None = None
+
+
+def describe(block: Content | ResourceContents) -> str:
+    if isinstance(block, Text):
+        return block.text
+    if isinstance(block, ResourceLink):
+        return f"[Resource: {block.uri}] {block.name}"
+    if isinstance(block, EmbeddedResource):
+        block = block.resource
+    if isinstance(block, ResourceContents):
+        if block.text is not None:
+            return f"[Resource: {block.uri}]\n{block.text}"
+        return f"[Resource: {block.uri}, {block.mime_type or 'binary'}, {len(block.data):,} bytes]"
+    return f"[{block.type.title()}: {block.mime_type}, {len(block.data):,} bytes]"
+
+
+def flatten(content: Iterable[Content]) -> str:
+    return "\n\n".join(map(describe, content))
+
+
+def display_text(result: ToolResult) -> str:
+    text = flatten(result.content)
+    if not text and result.structured_content is not None:
+        return json.dumps(result.structured_content, ensure_ascii=False)
+    return text
+
+
+def capped(text: str, limit: int | None) -> str:
+    if limit is None or len(text) <= limit:
+        return text
+    return (
+        f"{text[:limit]}\n[Truncated: the last {len(text) - limit:,} of {len(text):,} characters "
+        "were cut. Ask for less at a time.]"
+    )

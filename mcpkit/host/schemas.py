@@ -1,0 +1,184 @@
+"""Input schemas as model providers want them, and arguments on their way back."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from mcpkit.protocol.content import optional
+from mcpkit.protocol.messages import Json
+from mcpkit.protocol.schemas import json_types, map_subschemas, resolve, subschemas
+
+_UNIONS = ("allOf", "anyOf", "oneOf")
+_REFUSED_AT_ROOT = (*_UNIONS, "enum", "const", "not", "$schema")
+# What OpenAI's strict mode takes, and its limits.
+_STRICT_KEYWORDS = {
+    *("type", "description", "title", "enum", "const", "anyOf", "$ref", "$defs", "definitions"),
+    *("properties", "required", "additionalProperties", "items", "minItems", "maxItems"),
+    *("pattern", "format", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    "multipleOf",
+}
+_STRICT_FORMATS = (
+    *("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"),
+)
+# These only narrow a value or describe it, so they can move to the description.
+_STRICT_NOTES = ("default", "format", "minLength", "maxLength", "uniqueItems")
+_NOT_STRICT = ("allOf", "patternProperties", "prefixItems", "dependentSchemas", "if")
+_MAX_DEPTH, _MAX_PROPERTIES, _MAX_ENUM_VALUES, _MAX_CHARACTERS = 10, 5000, 1000, 120_000
+
+
+def _is(schema: Json, kind: str) -> bool:
+    declared = schema.get("type")
+    return declared == kind or (isinstance(declared, list) and kind in declared)
+
+
+def properties(schema: Json) -> Json:
+    found: Json = optional(schema, "properties", dict) or {}
+    return found
+
+
+def required(schema: Json) -> list[str]:
+    return [name for name in optional(schema, "required", list) or () if isinstance(name, str)]
+
+
+def with_properties(schema: Json) -> Json:
+    schema = map_subschemas(schema, with_properties)
+    if _is(schema, "object"):
+        schema["properties"] = properties(schema)
+    return schema
+
+
+def _with_items(schema: Json) -> Json:
+    schema = map_subschemas(schema, _with_items)
+    if _is(schema, "array"):
+        schema.setdefault("items", {})
+    return schema
+
+
+def portable(schema: Json) -> Json:
+    """One plain object at the root, since anything else there fails a provider's whole request."""
+    return _with_items(_merged(schema, schema, 0))
+
+
+def _merged(schema: Json, root: Json, depth: int) -> Json:
+    merged = {key: value for key, value in schema.items() if key not in (*_REFUSED_AT_ROOT, "$ref")}
+    members, needed = dict(properties(schema)), required(schema)
+    groups = {key: optional(schema, key, list) or [] for key in _UNIONS}
+    if reference := optional(schema, "$ref", str):
+        groups["allOf"] = [*groups["allOf"], resolve(reference, root)]
+    for key, group in groups.items() if depth < 4 else ():
+        options = [_merged(one, root, depth + 1) for one in group if isinstance(one, dict)]
+        for name in dict.fromkeys(name for option in options for name in properties(option)):
+            forms = [properties(one)[name] for one in options if name in properties(one)]
+            forms = list({repr(form): form for form in forms}.values())
+            union = {"allOf" if key == "allOf" else "anyOf": forms}
+            members.setdefault(name, forms[0] if len(forms) == 1 else union)
+            if (any if key == "allOf" else all)(name in required(one) for one in options):
+                needed.append(name)
+    merged["properties"] = members
+    if needed:
+        merged["required"] = list(dict.fromkeys(needed))
+    return merged
+
+
+class _NotStrictError(Exception):
+    pass
+
+
+def strict(schema: Json) -> Json | None:
+    """The form for OpenAI's strict mode; None if that would keep the model from a valid call."""
+    try:
+        closed = _strict(schema, schema, 0)
+    except _NotStrictError:
+        return None
+    parts = subschemas(closed)
+    fits = (
+        sum(len(properties(part)) for part in parts) <= _MAX_PROPERTIES
+        and sum(len(optional(part, "enum", list) or ()) for part in parts) <= _MAX_ENUM_VALUES
+        and len(json.dumps(closed)) <= _MAX_CHARACTERS
+    )
+    return closed if fits else None
+
+
+def _strict(schema: Any, root: Json, depth: int) -> Json:
+    if not isinstance(schema, dict) or depth > _MAX_DEPTH or any(k in schema for k in _NOT_STRICT):
+        raise _NotStrictError
+    if "$ref" in schema:
+        reference = str(schema["$ref"])
+        named = reference.startswith(("#/$defs/", "#/definitions/")) and reference.count("/") == 2
+        if not (named or reference == "#") or resolve(reference, root) is None:
+            raise _NotStrictError
+        return {"$ref": reference}
+    kept = {key: value for key, value in schema.items() if key in _STRICT_KEYWORDS}
+    if kept.get("format") not in _STRICT_FORMATS:
+        kept.pop("format", None)
+    notes = [
+        f"{k}: {json.dumps(schema[k])}" for k in _STRICT_NOTES if k in schema and k not in kept
+    ]
+    if notes:
+        kept["description"] = f"{kept.get('description', '')} ({', '.join(notes)})".lstrip()
+    if "oneOf" in schema:
+        kept["anyOf"] = schema["oneOf"]
+    if "anyOf" in kept:
+        if "properties" in kept or not isinstance(kept["anyOf"], list):
+            raise _NotStrictError
+        kept["anyOf"] = [_strict(option, root, depth) for option in kept["anyOf"]]
+    elif "type" not in kept:
+        if not (types := json_types(kept, root)):
+            raise _NotStrictError
+        kept["type"] = sorted(types) if len(types) > 1 else types.pop()
+    for key in ("$defs", "definitions"):
+        if key in kept:
+            shared = optional(kept, key, dict) or {}
+            kept[key] = {name: _strict(part, root, 1) for name, part in shared.items()}
+    if _is(kept, "array"):
+        kept["items"] = _strict(kept.get("items"), root, depth + 1)
+    if _is(kept, "object"):
+        members, extra = properties(schema), schema.get("additionalProperties")
+        if extra or (depth and not members and extra is not False):
+            raise _NotStrictError  # A mapping with free keys.
+        kept["properties"] = {}
+        for name, member in members.items():
+            closed = _strict(member, root, depth + 1)
+            if name not in required(schema) and not _takes_null(closed, root):
+                closed = {"anyOf": [closed, {"type": "null"}]}
+            kept["properties"][name] = closed
+        kept.update(required=list(members), additionalProperties=False)
+    return kept
+
+
+def _takes_null(schema: Any, root: Json) -> bool:
+    types = json_types(schema, root)
+    return types is None or "null" in types or schema.get("nullable") is True
+
+
+def alternatives(schema: Any, root: Json) -> list[Json]:
+    """`schema`, and all that it refers to or is a union of."""
+    found = [schema] if isinstance(schema, dict) else []
+    for one in found:
+        nested = [part for key in _UNIONS for part in optional(one, key, list) or ()]
+        for part in (*nested, resolve(optional(one, "$ref", str) or "", root)):
+            if isinstance(part, dict) and all(part is not seen for seen in found):
+                found.append(part)
+    return found
+
+
+def without_placeholder_nulls(value: Any, schemas: list[Any], root: Json) -> Any:
+    """In strict mode a model says null for "not given", which the server would refuse."""
+    if not isinstance(value, dict | list):
+        return value
+    options = [option for schema in schemas for option in alternatives(schema, root)]
+    if isinstance(value, list):
+        items = [option["items"] for option in options if "items" in option]
+        return [without_placeholder_nulls(item, items, root) for item in value] if items else value
+    kept = {}
+    for name, item in value.items():
+        owners = [option for option in options if name in properties(option)]
+        forms = [properties(owner)[name] for owner in owners]
+        if item is not None:
+            kept[name] = without_placeholder_nulls(item, forms, root) if forms else item
+        elif all(name in required(one) for one in owners) or any(
+            _takes_null(form, root) for form in forms
+        ):
+            kept[name] = None
+    return kept
