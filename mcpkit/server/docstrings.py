@@ -8,10 +8,11 @@ import re
 _HEADING = r"(?:Args|Arguments|Params|(?:Other )?Parameters|Keyword Arg(?:ument)?s)"
 # What follows a heading: indented lines, and blank lines between them.
 _INDENTED = r"(?:\n+\1[ \t]+\S.*)"
+_NAMES = r"\*{0,2}\w+(?:, *\w+)*"
 _GOOGLE = re.compile(rf"^( *){_HEADING}:[ \t]*({_INDENTED}+)", re.MULTILINE)
 _NUMPY = re.compile(
     rf"^( *){_HEADING}[ \t]*\n *-{{3,}}[ \t]*"
-    rf"((?:\n+\1\*{{0,2}}\w+(?:, *\w+)*(?: +:.*|:.*(?=\n\1 )|(?=\n\1 )){_INDENTED}*)+)",
+    rf"((?:(?:\n+\1{_NAMES}(?: +:.*|(?=\n\1 ))|\n\1{_NAMES}:.*){_INDENTED}*)+)",
     re.MULTILINE,
 )
 _SPHINX = re.compile(

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -81,6 +83,15 @@ def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
     finally:
         with suppress(OSError):
             scratch.unlink()
+    _sweep_scratch(target)
+
+
+def _sweep_scratch(target: Path) -> None:
+    """Remove what a writer that was killed left beside `target`."""
+    with suppress(OSError):
+        for stale in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 12}.tmp"):
+            if time.time() - stale.stat().st_mtime > 2 * LOCK_TIMEOUT:
+                stale.unlink()
 
 
 def read_state(path: Path, version: int) -> dict[str, Any]:

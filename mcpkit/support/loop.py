@@ -51,7 +51,8 @@ class Background:
         self._scope = anyio.CancelScope()
         self._done = anyio.Event()
         if loop := asyncio_loop():
-            task = loop.create_task(self._run(fn, args))
+            # Not create_task: an eager task factory would start `fn` inside this constructor.
+            task = asyncio.Task(self._run(fn, args), loop=loop)
             _running.add(task)
             task.add_done_callback(_running.discard)
         else:

@@ -21,6 +21,7 @@ from mcpkit.errors import ProtocolError
 from mcpkit.protocol.framing import LineFramer
 from mcpkit.protocol.messages import Json, MessageError, RequestId, error_response, parse
 from mcpkit.protocol.names import INTERNAL_ERROR, INVALID_REQUEST
+from mcpkit.support.backend import declare_backend
 from mcpkit.support.loop import Background, Promise, call_soon
 from mcpkit.transports.base import CrashHandler, Endpoint
 from mcpkit.transports.outbox import STREAM_ERRORS, StreamOutbox
@@ -79,7 +80,6 @@ class _Connection:
         send_nowait = stream.send_nowait if isinstance(stream, PipeStream) else None
         self._outbox = StreamOutbox(stream, self._on_room, send_nowait)
         self._peer = endpoint.open(self._outbox, on_crash)
-        self._context = contextvars.copy_context()
         self._queue: deque[tuple[Json | MessageError, int]] = deque()
         self._queued_bytes = 0
         # Each unanswered request: its message while it is queued, then its worker.
@@ -93,6 +93,9 @@ class _Connection:
         self._hard_deadline = float("inf")
 
     async def run(self) -> None:
+        declare_backend()
+        # Each request runs in a copy of this, so that none sees another's context variables.
+        self._context = contextvars.copy_context()
         try:
             with self._reading, suppress(anyio.EndOfStream, *STREAM_ERRORS):
                 await self._read()

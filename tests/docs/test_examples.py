@@ -1,0 +1,51 @@
+"""The manual's examples run, and its links lead somewhere.
+
+Each Python block is a script. A block with a title is a file for the page's later blocks.
+"""
+
+import re
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from tests.peers import ROOT
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("plugins/*/README.md")])
+BLOCK = re.compile(r'^( *)```(\w*)(?: title="([^"]+)")?\n(.*?)^\1```', re.MULTILINE | re.DOTALL)
+
+
+def name(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text()], ids=name)
+def test_examples_run(page, project):
+    for _, language, title, indented in BLOCK.findall(page.read_text()):
+        code = textwrap.dedent(indented)
+        path = project / (title or "example_block.py")
+        if title or language == "python":
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(code)
+        if language == "python":
+            run_name = path.stem if title else "__main__"
+            load = f"import runpy; runpy.run_path({str(path)!r}, run_name={run_name!r})"
+            done = subprocess.run(
+                [sys.executable, "-c", load], input="", capture_output=True, text=True, timeout=90
+            )
+            assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_resolve(page):
+    prose = re.sub(r"`[^`\n]*`", "code", BLOCK.sub("", page.read_text()))
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
