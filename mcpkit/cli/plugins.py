@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from mcpkit.cli import output
+from mcpkit.cli import output, plugin_install
 from mcpkit.plugin.manager import plugins
 
 
@@ -32,6 +32,10 @@ def plugins_command(ctx: click.Context, as_json: bool) -> None:
         for plugin in described
     ]
     output.table(("PLUGIN", "VERSION", "PROVIDERS (PRIORITY)", "TRANSPORTS", "ERROR"), rows)
+
+
+plugins_command.add_command(plugin_install.install_command)
+plugins_command.add_command(plugin_install.uninstall_command)
 
 
 def _describe() -> list[dict[str, Any]]:

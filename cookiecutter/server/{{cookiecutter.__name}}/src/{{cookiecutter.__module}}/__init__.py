@@ -1,0 +1,2 @@
+{# Not valid Python, so that installers leave no bytecode in the template. -#}
+"""The {{ cookiecutter.__name }} MCP server."""

@@ -1,0 +1,1 @@
+{# Not valid Python, so that installers leave no bytecode in the template. -#}

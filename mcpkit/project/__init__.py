@@ -1,0 +1,1 @@
+"""Starting projects from templates, and installing plugins."""

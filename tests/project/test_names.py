@@ -1,0 +1,73 @@
+import keyword
+import sys
+from importlib.metadata import packages_distributions, requires
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from mcpkit import ConfigError
+from mcpkit.discovery.fields import _TRANSPORTS
+from mcpkit.plugin.manager import Plugins
+from mcpkit.project.names import project_name
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        ("notes", "notes"),
+        ("  Zoë's Straße_2.0 ", "zoes-strasse-2-0"),
+        ("2fa", "server-2fa"),
+        ("class", "class-server"),
+        ("MCP", "mcp-server"),
+        ("json", "json-server"),
+        ("mcpkit", "mcpkit-server"),
+        ("mcpkit-cursor", "mcpkit-cursor-server"),
+        ("{{ x }}", "x"),
+    ],
+)
+def test_awkward_names_are_fixed(typed, name):
+    assert project_name(typed, "server") == name
+
+
+@pytest.mark.parametrize("typed", ["", "..", "笔记", "../up", "a\\b", "x" * 51])
+def test_hopeless_names_are_refused(typed):
+    with pytest.raises(ConfigError):
+        project_name(typed, "server")
+
+
+@given(
+    st.text(max_size=60) | st.sampled_from(keyword.kwlist), st.sampled_from(["server", "plugin"])
+)
+def test_a_name_is_importable_and_settled(typed, kind):
+    try:
+        name = project_name(typed, kind)
+    except ConfigError:
+        return
+    module = name.replace("-", "_")
+    assert module.isidentifier() and module.isascii()
+    assert module not in {*keyword.kwlist, *sys.stdlib_module_names}
+    assert project_name(name, kind) == name == canonicalize_name(name, validate=True)
+
+
+def test_a_plugin_cannot_take_a_name_that_mcpkit_uses():
+    hooks = ("mcpkit_providers", "mcpkit_transports")
+    built_in = [one.name for h in hooks for _, one in Plugins().collect(h, third_party=False)]
+    for name in [*built_in, *_TRANSPORTS, "cursor"]:
+        with pytest.raises(ConfigError, match="already uses"):
+            project_name(f"mcpkit-{name}", "plugin")
+
+
+def test_a_project_hides_none_of_mcpkits_direct_dependencies():
+    needs = [Requirement(line) for line in requires("mcpkit")]
+    needed = {canonicalize_name(need.name) for need in needs if not need.marker}
+    modules = [
+        module
+        for module, owners in packages_distributions().items()
+        if needed & {*map(canonicalize_name, owners)} and module.isidentifier()
+    ]
+    assert "pydantic" in modules
+    for name in [*needed, *(module for module in modules if not module.startswith("_"))]:
+        assert project_name(name, "server").endswith("-server")

@@ -1,0 +1,83 @@
+"""What `plugins install` refuses. test_environments.py installs for real."""
+
+import sys
+import tomllib
+
+import pytest
+
+from mcpkit import ConfigError, McpkitError, __version__
+from mcpkit.project import commands, plugins
+from mcpkit.project.names import FIRST_PARTY
+from tests.peers import ROOT
+from tests.project.helpers import make_wheel
+
+
+@pytest.fixture(autouse=True)
+def _no_installer(project, monkeypatch):
+    monkeypatch.setattr(plugins, "find_installer", lambda: pytest.fail("It ran an installer."))
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "mcpkit",
+        " MCPKit ",
+        "mcpkit[all]",
+        "mcpkit>=1",
+        "mcpkit_acme",
+        "Mcpkit.Acme==1",
+        "mcpkit-cursor==0.1",
+        "mcpkit-cursor; python_version > '3'",
+        "redis>=5",
+    ],
+)
+def test_mcpkits_names_never_reach_an_index(target):
+    with pytest.raises(ConfigError, match="not looked up on a package index"):
+        plugins.install([target])
+
+
+@pytest.mark.parametrize(
+    "target", ["", "--index-url=x", "-r x", "./gone", "gone.whl", "a b", "~no"]
+)
+def test_nonsense_is_refused(target):
+    with pytest.raises(ConfigError, match="is not a plugin's name"):
+        plugins.install(["cursor", target])
+
+
+@pytest.mark.parametrize("target", ["curser", "mcpkit-curser"])
+def test_a_slip_does_not_install_a_strangers_package(target):
+    with pytest.raises(ConfigError, match="Did you mean 'cursor'"):
+        plugins.install([target])
+
+
+@pytest.mark.parametrize("target", ["redis", "mcpkit_redis", "claude-desktop", "all"])
+def test_a_plugin_that_the_source_lacks_is_not_sought_elsewhere(target, project, monkeypatch):
+    monkeypatch.setenv("MCPKIT_SOURCE", str(make_wheel(project, "mcpkit")))
+    with pytest.raises(ConfigError, match=r"has no .* plugin.*make dist"):
+        plugins.install([target])
+
+
+def test_only_a_folder_is_editable():
+    with pytest.raises(ConfigError, match="Only a folder"):
+        plugins.install(["acme"], editable=True)
+
+
+@pytest.mark.parametrize("name", ["mcpkit", "pytest", "--all"])
+def test_only_plugins_are_uninstalled(name):
+    with pytest.raises(ConfigError, match="is not an installed plugin"):
+        plugins.uninstall([name])
+
+
+def test_first_party_plugins_are_listed_and_need_nothing_of_mcpkits_name():
+    files = ROOT.glob("plugins/*/pyproject.toml")
+    projects = [tomllib.loads(file.read_text())["project"] for file in files]
+    assert {project["name"] for project in projects} <= {f"mcpkit-{n}" for n in FIRST_PARTY}
+    # Beside a remote wheel, theirs are found by this version.
+    assert {project["version"] for project in projects} == {__version__}
+    assert "mcpkit" not in str([project.get("dependencies") for project in projects]).lower()
+
+
+def test_an_installer_that_hangs_is_stopped(monkeypatch):
+    monkeypatch.setattr(commands, "TIMEOUT", 0.1)
+    with pytest.raises(McpkitError, match=r"Installing took over 0\.1 s"):
+        commands.run([sys.executable, "-c", "import time; time.sleep(60)"], "Installing")
