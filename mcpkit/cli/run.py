@@ -2,14 +2,75 @@
 
 from __future__ import annotations
 
+import json
+import sys
+from typing import Any
+
 import click
+
+
+def _parsed(_ctx: object, _param: object, pairs: tuple[str, ...]) -> dict[str, Any]:
+    options = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        key = key.replace("-", "_")
+        if not (equals and key.isidentifier()) or key in ("target", "transport"):
+            raise click.BadParameter("write KEY=VALUE, where KEY is an option of the transport.")
+        try:
+            options[key] = json.loads(text)
+        except (ValueError, RecursionError):
+            options[key] = text
+    return options
 
 
 @click.command("run")
 @click.argument("file")
 @click.option("--transport", default="stdio", show_default=True, help="stdio, http, or a plugin's.")
-def run_command(file: str, transport: str) -> None:
+@click.option("--host", help="The address to listen on.  [default for http: 127.0.0.1]")
+@click.option("--port", type=click.IntRange(0, 65535), help="The port.  [default for http: 8000]")
+@click.option(
+    "--public",
+    metavar="NAME",
+    multiple=True,
+    help="A host name that the server is reached by, or the origin of a page that may call it.",
+)
+@click.option(
+    "--option",
+    "options",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_parsed,
+    help="An option of the transport. VALUE is JSON, or else text.",
+)
+@click.option("--reload", is_flag=True, help="Restart when a Python file beside FILE changes.")
+@click.option("--workers", type=click.IntRange(1, 256), help="Serve HTTP from this many processes.")
+def run_command(
+    file: str,
+    transport: str,
+    host: str | None,
+    port: int | None,
+    public: tuple[str, ...],
+    options: dict[str, Any],
+    reload: bool,
+    workers: int | None,
+) -> None:
     """Serve FILE: its Server, or else its decorated functions. FILE:NAME picks a Server."""
-    from mcpkit.server.loader import run_file
+    given = {"host": host, "port": port, "public": list(public) or None}
+    options |= {name: value for name, value in given.items() if value is not None}
+    if transport == "stdio" and options:
+        raise click.UsageError(f"stdio takes no {' or '.join(options)}. Add --transport http.")
+    if workers and transport != "http":
+        raise click.UsageError("--workers needs --transport http.")
+    debug = "--debug" in sys.argv
+    if reload and transport == "stdio":
+        from mcpkit.server.launch.stdio import run_reloading
 
-    run_file(file, transport)
+        run_reloading(file, debug)
+    elif reload or (workers or 1) > 1:
+        from mcpkit.server.launch.workers import run_workers
+
+        run_workers(file, transport, options, workers or 1, reload, debug)
+    else:
+        from mcpkit.server.loader import run_file
+
+        run_file(file, transport, **options)

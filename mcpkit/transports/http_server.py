@@ -6,6 +6,7 @@ import errno
 import os
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
@@ -58,6 +59,7 @@ async def serve(
     host: str = HOST,
     port: int = PORT,
     sock: socket.socket | None = None,
+    _announce: Callable[[str], object] = lambda text: print(text, file=sys.stderr, flush=True),
     **options: Any,
 ) -> None:
     """Serve until cancelled; then stop listening, and give calls in flight the grace period."""
@@ -89,7 +91,7 @@ async def serve(
                 try:
                     name, port = listener.getsockname()[:2]
                     url = f"http://{f'[{name}]' if ':' in name else name}:{port}{app.path}"
-                    print(f"{endpoint.name} is serving at {url}", file=sys.stderr, flush=True)
+                    _announce(f"{endpoint.name} is serving at {url}")
                     await server.main_loop()
                 finally:
                     closed = Background(server.shutdown)

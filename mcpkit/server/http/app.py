@@ -40,7 +40,7 @@ class App:
 
     def __init__(self, endpoint: Dispatcher, **options: Unpack[HttpOptions]) -> None:
         self._endpoint = endpoint
-        self._settings = settings = Settings.of(getattr(endpoint, "http_options", {}), options)
+        self._settings = settings = Settings.of(endpoint.http_options, options)
         self._auth = auth = settings.auth
         self._access = Access(settings.public, auth._resource if auth else None)
         self._hosting = Hosting(endpoint, lambda: self._sessions.running())

@@ -154,7 +154,7 @@ class Exchange:
         """Finish `steps`, which have had to wait for `signal`."""
         self.waited, self._began = True, monotonic()
         loop, timer = asyncio_loop(), None
-        self._task = loop and asyncio.current_task()
+        self._task = asyncio.current_task() if loop else None
         if loop is None or self._unsent:
             self._attend()
         else:

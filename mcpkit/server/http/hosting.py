@@ -150,7 +150,7 @@ def _before_exit_signals(act: Callable[[], None]) -> Iterator[None]:
             on_loop(act)
         theirs(*arguments)
 
-    chained = {}
+    chained: dict[int, partial[None]] = {}
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
             theirs = signal.getsignal(number)
@@ -160,6 +160,7 @@ def _before_exit_signals(act: Callable[[], None]) -> Iterator[None]:
     try:
         yield
     finally:
-        for number, ours in chained.items():
-            if signal.getsignal(number) is ours:
-                signal.signal(number, ours.args[0])
+        for each, ours in chained.items():
+            original = ours.args[0]
+            if signal.getsignal(each) is ours:
+                signal.signal(each, original)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import anyio
 
 from mcpkit.errors import ProtocolError
-from mcpkit.protocol.messages import Json, decode
+from mcpkit.protocol.messages import Json, decode, error_response
 from mcpkit.protocol.names import (
     FORBIDDEN,
     LEGACY_VERSIONS,
@@ -71,10 +71,16 @@ class Sessions:
     async def _call(
         self, exchange: Exchange, live: Live, tape: Tape, message: Json, caller: Caller
     ) -> None:
-        reply = await live.session.answer(message, caller)
-        forbidden = b'"error":{"code":%d' % FORBIDDEN in reply and not exchange.streaming
-        if forbidden and (error := decode(reply).get("error")):
-            raise refusal_for(ProtocolError(**error), self._settings.auth)
+        session = live.session
+        if not exchange.takes_stream:  # A question would have no way to reach the client.
+            session = restore(Session(self._endpoint), decode(live.record))
+            session.close()
+        try:
+            reply = await session.succeed(message, caller)
+        except ProtocolError as error:
+            if error.code == FORBIDDEN and not exchange.streaming:
+                raise refusal_for(error, self._settings.auth) from None
+            reply = error_response(message["id"], error)
         await (tape.finish(reply) if exchange.needs_stream else exchange.reply(reply))
 
     async def _initialize(self, exchange: Exchange, message: Json, caller: Caller) -> None:
@@ -172,6 +178,7 @@ class Sessions:
             raise lost
         stream, seen = found[1], int(found[2])
         heard, over = anyio.Event(), anyio.Event()
+        replied, token = False, os.urandom(8).hex()
 
         def write(events: bytes, last: bool | None) -> None:
             nonlocal replied
@@ -184,7 +191,6 @@ class Sessions:
             if last is not False:
                 over.set()
 
-        replied, token = False, os.urandom(8).hex()
         self._make_resumable(exchange, live, stream, seen)
         live.relays[token] = lambda notice: write(notice["events"].encode(), notice["last"])
         try:
@@ -231,9 +237,7 @@ class Sessions:
 def _deliver(live: Live, message: Json) -> bool:
     """Act on a response or notification. False if it may be for another replica."""
     if "method" not in message:
-        waiting = str(message.get("id")) in live.session._asked
-        live.session.accept(message)
-        return waiting
+        return live.session.accept(message)
     params = message.get("params")
     if message["method"] != "notifications/cancelled" or not isinstance(params, dict):
         return True

@@ -65,6 +65,13 @@ class Session:
 
     async def answer(self, message: Json, caller: Caller) -> bytes:
         """The encoded reply to a request. Only cancellation is raised."""
+        try:
+            return await self.succeed(message, caller)
+        except ProtocolError as error:
+            return messages.error_response(message["id"], error)
+
+    async def succeed(self, message: Json, caller: Caller) -> bytes:
+        """The same, except that an error is raised, as ProtocolError."""
         method = message["method"]
         try:
             params = member(message, "params", dict, {})
@@ -74,7 +81,7 @@ class Session:
         except ProtocolError as error:
             if error.code == MISSING_CAPABILITY and method == "tools/call":
                 return messages.response(message["id"], failure(error.message))
-            return messages.error_response(message["id"], shapes.error(method, error))
+            raise shapes.error(method, error) from None
 
     def _locally(self, method: str, params: Json, caller: Caller) -> Json:
         if method == "initialize":
@@ -176,10 +183,12 @@ class Session:
             raise ProtocolError(MISSING_CAPABILITY, f"The client could not be asked: {reason}.")
         return answer
 
-    def accept(self, message: Json) -> None:
-        """Take a response or a notification."""
+    def accept(self, message: Json) -> bool:
+        """Take a response or a notification, and say whether a question was waiting for it."""
         if "method" not in message and (asked := self._asked.get(str(message.get("id")))):
             asked.resolve(message)
+            return True
+        return False
 
     def _followed(self) -> list[Change]:
         lists: list[Change] = [(method, None) for method in LIST_CHANGES.values()]

@@ -1,0 +1,101 @@
+"""What a supervising process waits for: signals and edits."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import cache_from_source
+from pathlib import Path
+
+from mcpkit.errors import ConfigError, DefinitionError
+from mcpkit.server.process import _handling
+
+POLL_SECONDS = 0.05
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def file_of(target: str) -> Path:
+    """The file in `FILE` or `FILE:NAME`."""
+    for text in (target, target.rpartition(":")[0]):
+        if (path := Path(text).expanduser()).is_file():
+            return path.resolve()
+    raise DefinitionError(f"{target} is not a file. Give the path of a Python file.")
+
+
+class Events:
+    def __init__(self) -> None:
+        self.signals = 0
+        self.edited = threading.Event()
+        self._watching = threading.Event()
+        self._over = threading.Event()
+        self._failure: Exception | None = None
+
+    def _count(self, *_: object) -> None:
+        self.signals += 1
+
+    def _watch(self, folder: Path) -> None:
+        from watchfiles import PythonFilter, watch
+
+        wanted = PythonFilter()
+        try:
+            for changes in watch(
+                folder,
+                # By the path below the folder, which may itself lie in one that is ignored.
+                watch_filter=lambda change, path: wanted(change, os.path.relpath(path, folder)),
+                stop_event=self._over,
+                rust_timeout=100,
+                yield_on_timeout=True,
+                ignore_permission_denied=True,
+            ):
+                self._watching.set()
+                for _, path in changes:
+                    # Cached bytecode misses an edit that keeps a file's size and second.
+                    with suppress(OSError):
+                        Path(cache_from_source(path)).unlink()
+                if changes:
+                    self.edited.set()
+        except Exception as error:
+            self._failure = error
+        finally:
+            self._watching.set()
+
+    def take_edit(self) -> bool:
+        """Wait a moment for an edit."""
+        if self._failure is not None:
+            raise ConfigError(
+                f"Cannot watch for edits: {self._failure}. Put the file in a smaller folder, "
+                "or set WATCHFILES_FORCE_POLLING=true."
+            )
+        if edited := self.edited.wait(POLL_SECONDS):
+            self.edited.clear()
+            say("Reloading.")
+        return edited
+
+
+@contextmanager
+def supervising(file: Path, reload: bool) -> Iterator[Events]:
+    """Children get one state key, so that any of them can take the answer to another's question."""
+    if not os.environ.get("MCPKIT_STATE_KEY", "").strip(" ,"):
+        os.environ["MCPKIT_STATE_KEY"] = os.urandom(32).hex()
+    folder = file.parent
+    while (folder / "__init__.py").is_file() and (folder.parent / "__init__.py").is_file():
+        folder = folder.parent
+    events = Events()
+    watcher = threading.Thread(target=events._watch, args=(folder,), daemon=True)
+    with _handling((signal.SIGINT, signal.SIGTERM), events._count):
+        if reload:
+            watcher.start()
+            events._watching.wait()
+        try:
+            yield events
+        finally:
+            events._over.set()
+            if reload:
+                watcher.join(2)

@@ -1,0 +1,177 @@
+"""Worker processes behind one listening socket, which stays open while they are replaced."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import Any
+
+import anyio
+
+from mcpkit.errors import McpkitError
+from mcpkit.plugin.manager import plugins
+from mcpkit.server.launch.events import POLL_SECONDS, Events, file_of, say, supervising
+from mcpkit.server.lifespan import CLEANUP_SECONDS
+from mcpkit.server.loader import load_server
+from mcpkit.server.process import run_until_stopped
+from mcpkit.server.stores.builtin import private_url
+from mcpkit.support.loop import threadsafe_caller
+from mcpkit.support.text import printable
+
+# How long a worker may take to import the file, and again to run its lifespan.
+START_SECONDS = 300.0
+_RESTART_SECONDS = 1.0
+
+
+def run_workers(
+    target: str, transport: str, options: dict[str, Any], count: int, reload: bool, debug: bool
+) -> None:
+    file = file_of(target)
+    plugins().transport(transport)
+    with ExitStack() as stack:
+        if transport == "http":
+            from mcpkit.transports.http_server import listen
+
+            address = {key: options.pop(key) for key in ("host", "port") if key in options}
+            options["sock"] = stack.enter_context(listen(**address))
+            if count > 1 and not os.environ.get("MCPKIT_STORE"):
+                where = options["sock"].getsockname()[:2]
+                os.environ["MCPKIT_STORE"] = private_url(str(file), *where)
+        events = stack.enter_context(supervising(file, reload))
+        pool = _Pool(partial(_Worker, target, transport, options, debug), events)
+        stack.callback(lambda: pool.stop(pool.workers))
+        if "sock" in options:  # Closed first, so that new clients are refused and go elsewhere.
+            stack.callback(options["sock"].close)
+        try:
+            say(pool.start(count, replace=True))
+        except McpkitError:
+            if not events.signals:
+                raise
+        restart_at = 0.0
+        while not events.signals:
+            try:
+                if events.take_edit():
+                    say(pool.start(count, replace=True))
+                for worker in [each for each in pool.workers if not each.process.is_alive()]:
+                    say(f"A worker ended with status {worker.process.exitcode}.")
+                    pool.stop([worker])
+                    restart_at = restart_at or time.monotonic()
+                if restart_at and time.monotonic() >= restart_at and not events.signals:
+                    restart_at = 0.0 if reload else time.monotonic() + _RESTART_SECONDS
+                    pool.start(count - len(pool.workers), replace=False)
+                    restart_at = 0.0
+            except _StartError as error:
+                if not events.signals:
+                    still = " The last working version is still served." if pool.workers else ""
+                    say(printable(f"Error: {error}{still if reload else ''}"))
+
+
+class _StartError(McpkitError):
+    pass
+
+
+class _Worker:
+    def __init__(self, *arguments: object) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.link, theirs = context.Pipe()
+        self.process = context.Process(target=_work, args=(theirs, *arguments))
+        self.process.start()
+        theirs.close()
+        self.serving = False
+
+    def expect(self, events: Events) -> str:
+        """What the worker says when its next step has gone well."""
+        deadline = time.monotonic() + START_SECONDS
+        with suppress(EOFError, OSError):
+            while not events.signals and time.monotonic() < deadline:
+                if self.link.poll(POLL_SECONDS):
+                    well, text = self.link.recv()
+                    if not well:
+                        raise _StartError(text)
+                    return str(text)
+        raise _StartError(f"A worker ended, or took over {START_SECONDS:g} s, while starting.")
+
+
+class _Pool:
+    def __init__(self, spawn: Callable[[], _Worker], events: Events) -> None:
+        self.workers: list[_Worker] = []
+        self._spawn = spawn
+        self._events = events
+
+    def start(self, count: int, replace: bool) -> str:
+        """Old workers stop once the new have imported the file, and before their lifespans run."""
+        old, new, banner = list(self.workers), [self._spawn() for _ in range(count)], ""
+        self.workers += new
+        try:
+            for worker in new:
+                worker.expect(self._events)
+            if replace:
+                self.stop(old)
+            for worker in new:
+                with suppress(OSError):
+                    worker.link.send(None)
+                worker.serving = True
+            for worker in new:
+                banner = worker.expect(self._events)
+        except _StartError:
+            self.stop(new)
+            raise
+        return banner if count == 1 else f"{banner} with {count} workers"
+
+    def stop(self, workers: list[_Worker]) -> None:
+        """A closed link, unlike a signal, cannot be mistaken for a second Ctrl-C."""
+        for worker in (leaving := list(workers)):
+            worker.link.close()
+        for worker in leaving:
+            while worker.process.is_alive():
+                if self._events.signals > 1 or not worker.serving:
+                    worker.process.kill()
+                worker.process.join(POLL_SECONDS)
+            self.workers.remove(worker)
+
+
+def _work(
+    link: Connection, target: str, transport: str, options: dict[str, Any], debug: bool
+) -> None:
+    async def serve() -> None:
+        scope, on_loop = anyio.CancelScope(), threadsafe_caller()
+
+        def follow_parent() -> None:
+            with suppress(EOFError, OSError):
+                link.recv()
+            with suppress(RuntimeError):  # The loop has closed.
+                on_loop(scope.cancel)
+            time.sleep(grace + CLEANUP_SECONDS + 2)
+            os._exit(1)
+
+        threading.Thread(target=follow_parent, daemon=True).start()
+        if transport == "http":
+            options["_announce"] = lambda banner: link.send((True, banner))
+        else:
+            link.send((True, f"{server.name} is serving over {transport}"))
+        with scope:
+            await server.serve(transport, **options)
+
+    try:
+        plugins().transport(transport).prepare()
+        server = load_server(target)
+        grace = server.endpoint.shutdown_grace
+        link.send((True, ""))
+        link.recv()
+        run_until_stopped(serve, "asyncio", grace)
+    except (KeyboardInterrupt, EOFError, BrokenPipeError):
+        sys.exit(1)
+    except McpkitError as error:
+        if debug:
+            traceback.print_exc()
+        with suppress(OSError):
+            link.send((False, str(error)))
+        sys.exit(1)

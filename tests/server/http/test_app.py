@@ -1,0 +1,191 @@
+"""The app as ASGI: on both event loops, and inside other apps."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager
+
+import anyio
+import pytest
+from fastapi import FastAPI
+from starlette.applications import Starlette
+from starlette.middleware.base import BaseHTTPMiddleware
+from starlette.responses import PlainTextResponse
+from starlette.testclient import TestClient
+
+from mcpkit import DefinitionError, Limits
+from tests.server.http.helpers import BASE, PROGRESS, call, handshake, legacy, modern, text
+from tests.server.http.sample import auth, build
+
+
+class Visit:
+    """One request, made by hand."""
+
+    def __init__(self, app, request, complete=True):
+        self.app, self.status, self.body = app, None, b""
+        self.left, self.done = anyio.Event(), anyio.Event()
+        headers = {"host": "localhost"} | request["headers"]
+        self._scope = {"type": "http", "method": "POST", "path": "/mcp"}
+        self._scope["headers"] = [(k.encode(), v.encode()) for k, v in headers.items()]
+        body = json.dumps(request["json"]).encode()
+        self._parts = [{"type": "http.request", "body": body, "more_body": not complete}]
+
+    async def _receive(self):
+        if self._parts:
+            return self._parts.pop()
+        await self.left.wait()
+        return {"type": "http.disconnect"}
+
+    async def _send(self, message):
+        self.status = message.get("status", self.status)
+        self.body += message.get("body", b"")
+
+    async def run(self):
+        await self.app(self._scope, self._receive, self._send)
+        self.done.set()
+        return self
+
+
+async def until(condition):
+    with anyio.fail_after(60):
+        while not condition():
+            await anyio.sleep(0.01)
+
+
+@pytest.mark.anyio
+async def test_calls_streams_and_deadlines():
+    server, seen = build()
+    app = server.asgi(body_timeout=0.05)
+    async with app.lifespan():
+        assert b"lifespan's value" in (await Visit(app, call("state")).run()).body
+        stream = await Visit(app, call("count", meta=PROGRESS)).run()
+        assert stream.body.count(b"event: message") == 4
+        assert (await Visit(app, call("state"), complete=False).run()).status == 408
+    assert (seen["opened"], seen["closed"]) == (1, 1)
+    assert (await Visit(app, call("state")).run()).status == 503
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("was_quick", [False, True])
+async def test_a_disconnect_cancels(was_quick):
+    server, seen = build()
+    app = server.asgi()
+    async with app.lifespan(), anyio.create_task_group() as tasks:
+        if was_quick:
+            seen["released a"] = 1
+            await Visit(app, call("hold", name="a")).run()
+        visit = Visit(app, call("hold", name="b"))
+        tasks.start_soon(visit.run)
+        await until(lambda: seen["began b"])
+        visit.left.set()
+        await visit.done.wait()
+    assert (seen["left b"], seen["finished b"], visit.status) == (1, 0, None)
+
+
+@pytest.mark.anyio
+async def test_a_disconnect_respects_a_shield():
+    server, seen = build()
+    app = server.asgi()
+    async with app.lifespan(), anyio.create_task_group() as tasks:
+        visit = Visit(app, call("hold", name="a", shielded=True))
+        visit.left.set()
+        tasks.start_soon(visit.run)
+        await anyio.sleep(0.2)
+        seen["released a"] = 1
+    assert seen["finished a"] == 1
+
+
+@pytest.mark.anyio
+async def test_leaving_the_lifespan_ends_every_request():
+    server, seen = build(limits=Limits(shutdown_grace=0.1))
+    app = server.asgi()
+    stuck = Visit(app, call("hold", name="a"))
+    listener = Visit(app, modern("subscriptions/listen", notifications={}))
+    async with anyio.create_task_group() as tasks, app.lifespan():
+        tasks.start_soon(stuck.run)
+        tasks.start_soon(listener.run)
+        await until(lambda: seen["began a"] and listener.body)
+    assert b"shut down before" in stuck.body
+    assert b'"result"' in listener.body
+
+
+def test_a_quick_call_makes_no_task_scope_or_timer(monkeypatch):
+    async def main():
+        app = build()[0].asgi()
+        async with app.lifespan():
+            await Visit(app, call("add", a=1, b=2)).run()
+            visit, loop = Visit(app, call("add", a=2, b=2)), asyncio.get_running_loop()
+            with monkeypatch.context() as patch:
+                for holder, name in (
+                    (anyio, "CancelScope"),
+                    (loop, "create_task"),
+                    (loop, "call_at"),
+                ):
+                    patch.setattr(holder, name, None)
+                return await visit.run()
+
+    assert json.loads(asyncio.run(main()).body)["result"]["structuredContent"] == 4
+
+
+def client_of(app):
+    return TestClient(app, base_url="http://localhost", follow_redirects=False)
+
+
+@pytest.mark.parametrize("framework", [FastAPI, Starlette])
+def test_attaching_takes_one_line(framework):
+    order = []
+
+    @asynccontextmanager
+    async def theirs(_):
+        yield {"kept": "their state"}
+        order.append(seen["closed"])
+
+    async def passing(request, call_next):
+        return await call_next(request)
+
+    server, seen = build()
+    app = framework(lifespan=theirs)
+    app.add_middleware(BaseHTTPMiddleware, dispatch=passing)
+    app.router.add_route("/{rest:path}", lambda request: PlainTextResponse(request.state.kept))
+    server.asgi(auth=auth()).attach(app)
+    token = {"authorization": "Bearer token-of-ann"}
+    with client_of(app) as http:
+        for path in ("/mcp", "/mcp/"):
+            assert text(http.post(path, **call("state", token))) == "the lifespan's value"
+            assert text(http.post(path, **call("count", token, PROGRESS, pause=0.02))) == "counted"
+        assert http.get("/health").text == "their state"
+        document = http.get("/.well-known/oauth-protected-resource/mcp").json()
+        assert document["resource"] == "https://mcp.example.com/mcp"
+        assert http.post("/mcp", **call("state", token | {"host": "x.example"})).status_code == 403
+    assert order == [1]
+
+
+@pytest.mark.parametrize(("at", "path"), [("/mcp", "/mcp/"), ("/", "/mcp"), ("/v1", "/v1/mcp")])
+def test_a_plain_mount(at, path):
+    app = FastAPI()
+    app.mount(at, build(lifespan=None)[0].asgi())
+    http = client_of(app)  # Outside `with`, each request has an event loop of its own.
+    assert text(http.post(path, **call("add", a=1, b=2))) == "3"
+    assert http.post(path, **legacy(handshake(http, path), "ping")).json()["result"] == {}
+
+
+def test_a_mount_that_would_skip_a_lifespan_says_what_to_add():
+    server, seen = build()
+    mcp = server.asgi()
+    for options, outcome in (({}, "attach(app)"), ({"lifespan": mcp.lifespan}, "lifespan's value")):
+        app = FastAPI(**options)
+        app.mount("/", mcp)
+        with client_of(app) as http:
+            assert outcome in http.post("/mcp", **call("state")).text
+    assert (seen["opened"], seen["closed"]) == (1, 1)
+
+
+def test_attach_needs_a_router():
+    with pytest.raises(DefinitionError, match="lifespan"):
+        build()[0].asgi().attach(object())
+
+
+def test_without_the_handshake():
+    with client_of(build(legacy=False)[0].asgi()) as http:
+        hello = http.post("/mcp", **legacy(BASE, "initialize", protocolVersion="2025-11-25"))
+        assert hello.json()["error"]["data"] == {"supported": ["2026-07-28"]}
+        assert http.get("/mcp", headers={"mcp-session-id": "x"}).status_code == 405

@@ -1,0 +1,195 @@
+"""Starting and stopping, state keys, workers and reloading."""
+
+import os
+import signal
+import socket
+import sys
+from urllib.parse import urlsplit
+
+import anyio
+import pytest
+
+from mcpkit import Client
+from tests.peers import MCPKIT, ROOT, free_port, run_cli
+from tests.server.http.helpers import (
+    PROGRESS,
+    SAMPLE,
+    about,
+    call,
+    handshake,
+    legacy,
+    messages,
+    modern,
+    reply,
+    running,
+    sample,
+    text,
+    until,
+)
+
+NUMBER = """
+from mcpkit import tool
+
+@tool
+def number() -> int:
+    return {}
+"""
+
+
+def refuses_connections(url):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) != 0
+
+
+def under_uvicorn():
+    code = (
+        "import uvicorn; from tests.server.http.sample import build; "
+        f"uvicorn.run(build()[0].asgi(), port={free_port()})"
+    )
+    return running([sys.executable, "-c", code], cwd=ROOT)
+
+
+@pytest.mark.parametrize(
+    ("start", "status"),
+    [(sample, 0), (lambda: sample("--workers", 2), 0), (under_uvicorn, -signal.SIGTERM)],
+)
+def test_sigterm_lets_calls_finish_and_closes_listeners(http, start, status):
+    with start() as server:
+        url = server.url.removesuffix("/mcp") + "/mcp"
+        with (
+            http.stream(
+                "POST", url, **modern("subscriptions/listen", notifications={})
+            ) as listener,
+            http.stream("GET", url, headers=handshake(http, url)) as changes,
+            http.stream("POST", url, **call("count", meta=PROGRESS, pause=0.3)) as counting,
+        ):
+            server.process.terminate()
+            until(lambda: refuses_connections(url))
+            assert text(counting) == "counted"
+            assert "result" in reply(listener)
+            assert list(messages(changes)) == []
+        assert server.process.wait(60) == status
+        assert "cleaned up" in server.log
+        assert "Traceback" not in server.log
+
+
+def test_a_stuck_call_gets_an_error_after_the_grace(http):
+    with sample(limits={"shutdown_grace": 0.1}) as server:
+        with http.stream("POST", server.url, **call("hold", meta=PROGRESS, name="a")) as stuck:
+            server.process.send_signal(signal.SIGINT)
+            assert "shut down before" in reply(stuck)["error"]["message"]
+        assert server.process.wait(60) == 0
+
+
+@pytest.mark.parametrize("flags", [(), ("--workers", 2)])
+def test_a_port_in_use(url, project, flags):
+    (project / "s.py").write_text(NUMBER.format(1))
+    done = run_cli("run", "s.py", "--transport", "http", "--port", urlsplit(url).port, *flags)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    assert "already in use" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "cure"),
+    [
+        ("--port 1", 2, "--transport http"),
+        ("--workers 2", 2, "--transport http"),
+        ("--transport http --option x", 2, "KEY=VALUE"),
+        ("--transport http --port 0 --option pth=/x", 1, "Did you mean 'path'"),
+        ("--transport http --port 0 --option keep-alive=no --workers 2", 1, "above 0"),
+    ],
+)
+def test_wrong_usage(project, flags, status, cure):
+    (project / "s.py").write_text(NUMBER.format(1))
+    done = run_cli("run", "s.py", *flags.split())
+    assert (done.returncode, done.stderr.count(cure)) == (status, 1), done.stderr
+
+
+def ask_then_answer(http, asking, answering):
+    request = {"capabilities": {"elicitation": {}}, "name": "confirm"}
+    asked = reply(http.post(asking, **modern("tools/call", **request)))["result"]
+    yes = {
+        key: {"action": "accept", "content": {"confirm": True}} for key in asked["inputRequests"]
+    }
+    request |= {"inputResponses": yes, "requestState": asked["requestState"]}
+    return http.post(answering, **modern("tools/call", **request))
+
+
+def test_a_question_is_answered_only_where_the_key_is_shared(http, url):
+    key = {"MCPKIT_STATE_KEY": os.urandom(16).hex()}
+    with sample(env=key) as one, sample("--option", "path=/two", env=key) as two:
+        assert two.url.endswith("/two")
+        assert text(ask_then_answer(http, one.url, two.url)) == "yes"
+        assert "MCPKIT_STATE_KEY" in reply(ask_then_answer(http, one.url, url))["error"]["message"]
+
+
+def test_workers_share_state_and_are_replaced(http):
+    with sample("--workers", 2) as server:
+        url, first = server.url, about(http, server.url)["pid"]
+        session = handshake(http, url)
+        for _ in range(10):
+            assert text(ask_then_answer(http, url, url)) == "yes"
+        os.kill(first, signal.SIGKILL)
+        server.logged("A worker ended")
+        pids = set()
+
+        def two_answer():
+            result = reply(http.post(url, **legacy(session, "tools/call", name="about")))["result"]
+            pids.add(result["structuredContent"]["pid"])
+            return len(pids) == 2
+
+        until(two_answer)
+        server.process.kill()
+        until(lambda: refuses_connections(url))
+
+
+def test_reload_over_http(http, project):
+    (file := project / "s.py").write_text(NUMBER.format(1))
+    with running([*MCPKIT, "run", file, "--transport", "http", "--port", 0, "--reload"]) as server:
+
+        def number():
+            return text(http.post(server.url, **call("number")))
+
+        assert number() == "1"
+        file.write_text(NUMBER.format("("))
+        server.logged("SyntaxError.*last working version")
+        assert number() == "1"
+        file.write_text(NUMBER.format(2))
+        until(lambda: number() == "2")
+
+
+@pytest.mark.parametrize("era", ["modern", "legacy"])
+def test_reload_keeps_a_stdio_connection(project, era):
+    (file := project / "s.py").write_text(NUMBER.format(1))
+    changes, lost, lines = [], [], []
+
+    async def until(condition):
+        with anyio.fail_after(60):
+            while not condition():
+                await anyio.sleep(0.02)
+
+    async def main():
+        hooks = {
+            "on_change": changes.append,
+            "on_disconnect": lost.append,
+            "on_stderr": lines.append,
+        }
+        async with Client([*MCPKIT, "run", str(file), "--reload"], era=era, **hooks) as client:
+            assert (await client.call_tool("number")).text == "1"
+            file.write_text(NUMBER.format("("))
+            await until(lambda: any("last working version" in line for line in lines))
+            assert (await client.call_tool("number")).text == "1"
+            for number in (2, 3):
+                changes.clear()
+                file.write_text(NUMBER.format(number))
+                await until(lambda: len(changes) >= 3)
+                assert (await client.call_tool("number")).text == str(number)
+            assert not lost
+
+    anyio.run(main)
+
+
+def test_reload_of_a_file_that_cannot_start():
+    done = run_cli("run", f"{SAMPLE}:missing", "--reload")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "no Server named 'missing'" in done.stderr
