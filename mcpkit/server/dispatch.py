@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import Context, copy_context
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from mcpkit.errors import ProtocolError, ToolError
+from mcpkit.errors import DefinitionError, ProtocolError, ToolError
 from mcpkit.protocol.messages import Json, RequestId, encode, error_response
-from mcpkit.protocol.names import INTERNAL_ERROR, METHOD_NOT_FOUND, SERVER_INFO_KEY
+from mcpkit.protocol.names import INTERNAL_ERROR, METHOD_NOT_FOUND, SERVER_INFO_KEY, TASKS_EXTENSION
 from mcpkit.server import methods
 from mcpkit.server.changes import Changes
-from mcpkit.server.feature import is_cancellation, report_crash
+from mcpkit.server.feature import Feature, is_cancellation, report_crash
 from mcpkit.server.lifespan import Lifespan
 from mcpkit.server.limits import Limits
 from mcpkit.server.registry import Registry
@@ -25,11 +27,22 @@ from mcpkit.support.text import quoted
 from mcpkit.support.threads import ThreadPool
 
 if TYPE_CHECKING:
+    from mcpkit.server.http import App
+    from mcpkit.server.mount import Mount
     from mcpkit.server.sealing import Sealer
     from mcpkit.server.server import Server
+    from mcpkit.server.stores.access import StoreAccess
+    from mcpkit.server.tasks.service import Tasks
     from mcpkit.transports.base import CrashHandler, Outbox, Peer
 
 Handler = Callable[[Request, "Dispatcher"], Awaitable[Result]]
+
+
+class _Held(NamedTuple):
+    """The mounted servers whose lifespans are open on one event loop."""
+
+    stack: AsyncExitStack
+    mounts: set[Mount]
 
 
 class Dispatcher:
@@ -47,6 +60,7 @@ class Dispatcher:
         legacy: bool,
         local_identity: Identity | None,
         state_key: str | Sequence[str] | None,
+        store: str | None,
     ) -> None:
         self.server = server
         self.name: str = info["name"]
@@ -59,7 +73,18 @@ class Dispatcher:
         self.shutdown_grace = limits.shutdown_grace
         self.legacy = legacy
         self.local_identity = local_identity
+        self.http_options: dict[str, Any] = {}
         self.lifespan = Lifespan(lifespan, server)
+        self.lifespan.services.append(self._holding_mounts)
+        # Runs the store and the tasks, which a mounted server leaves to the outermost one.
+        self._serving = Lifespan(None, server)
+        self._serving.services.append(self._services)
+        self.mounts: list[Mount] = []
+        self.parent: Dispatcher | None = None
+        self.has_tasks = False
+        # Both by the thread of their event loop.
+        self.held: dict[int, _Held] = {}
+        self.serving_contexts: dict[int, Context] = {}
         self.threads = ThreadPool(limits.max_threads)
         self.changes = Changes(limits.max_listeners)
         self.registry = Registry(
@@ -71,10 +96,13 @@ class Dispatcher:
         self.handle: Callable[[Request], Awaitable[Result]] = self._route
         self._middleware: list[Middleware] = []
         self._state_key = state_key
+        self._store_url = store
         self._closing = b',"resultType":"complete","_meta":%b}}' % encode({SERVER_INFO_KEY: info})
 
     @property
     def state_keys(self) -> list[str]:
+        if self.parent and not self._state_key:
+            return self.parent.state_keys
         keys = self._state_key or os.environ.get("MCPKIT_STATE_KEY", "")
         keys = keys.split(",") if isinstance(keys, str) else keys
         return [key.strip() for key in keys if key.strip()]
@@ -84,6 +112,37 @@ class Dispatcher:
         from mcpkit.server.sealing import Sealer
 
         return Sealer(self.state_keys, self.limits.answer_timeout)
+
+    @property
+    def store_url(self) -> str | None:
+        """The store that the author chose, which replicas share."""
+        return self._store_url or os.environ.get("MCPKIT_STORE") or None
+
+    @cached_property
+    def store(self) -> StoreAccess:
+        from mcpkit.server.stores.access import StoreAccess
+
+        return StoreAccess(self.store_url, self.name)
+
+    @cached_property
+    def tasks(self) -> Tasks:
+        from mcpkit.server.tasks.service import Tasks
+
+        return Tasks(self)
+
+    def update(self, add: Sequence[Feature] = (), remove: Sequence[Feature] = ()) -> None:
+        """Change what is served, here and wherever this server is mounted; or nowhere."""
+        try:
+            self.registry.update(add, remove)
+        except DefinitionError:
+            if set(add) & set(self.registry.all()):  # It was an outer server that refused.
+                self.registry.update(remove, add)
+            raise
+        if not self.has_tasks and any(feature.task for feature in add):
+            self.has_tasks = True
+            self.handlers |= methods.TASK_HANDLERS
+            extensions = self.capabilities.get("extensions", {})
+            self.capabilities["extensions"] = extensions | {TASKS_EXTENSION: {}}
 
     def use(self, middleware: Middleware) -> None:
         self._middleware.append(middleware)
@@ -134,15 +193,52 @@ class Dispatcher:
         whole = {"resultType": "complete", **result, "_meta": meta}
         return encode({"jsonrpc": "2.0", "id": id, "result": whole})
 
-    def running(self) -> AbstractAsyncContextManager[None]:
-        return self.lifespan.running()
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with self.lifespan.running(), self._serving.running():
+            yield
+
+    @asynccontextmanager
+    async def _services(self) -> AsyncIterator[None]:
+        key = threading.get_ident()
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._release_store, key)
+            self.serving_contexts[key] = copy_context()
+            if self.store_url:
+                from mcpkit.server.stores.relay import Relay
+
+                await self.store.open()
+                await stack.enter_async_context(Relay(self.changes, self.store).running())
+            stack.push_async_callback(self._stop_tasks)
+            if self.has_tasks and self.store_url:
+                self.tasks.runner()
+            yield
+
+    async def _stop_tasks(self) -> None:
+        if "tasks" in vars(self):
+            await self.tasks.stop()
+
+    async def _release_store(self, key: int) -> None:
+        del self.serving_contexts[key]
+        if "store" in vars(self) and not self.serving_contexts:
+            await self.store.close()
+
+    @asynccontextmanager
+    async def _holding_mounts(self) -> AsyncIterator[None]:
+        key = threading.get_ident()
+        async with AsyncExitStack() as stack:
+            self.held[key] = _Held(stack, set())
+            stack.callback(self.held.pop, key)
+            for mount in list(self.mounts):
+                await mount.started()
+            yield
 
     def open(self, outbox: Outbox, on_crash: CrashHandler | None = None) -> Peer:
         from mcpkit.server.peer import StreamPeer
 
         return StreamPeer(self, Caller(outbox, self.local_identity, on_crash=on_crash))
 
-    def asgi(self, **options: Any) -> Any:
+    def asgi(self, **options: Any) -> App:
         from mcpkit.server.http import App
 
         return App(self, **options)

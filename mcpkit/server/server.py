@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 from mcpkit.errors import DefinitionError
 from mcpkit.plugin.manager import plugins
@@ -30,11 +30,23 @@ from mcpkit.server.resources import Resource, cache_hints
 from mcpkit.server.tools import Tool
 from mcpkit.transports.base import Endpoint
 
+if TYPE_CHECKING:
+    from mcpkit.server.http import App, HttpOptions
+
 F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M", bound=Middleware)
 
+
+def _tool(fn: Callable[..., Any], mark: Mark) -> Feature:
+    if not mark.options.get("task"):
+        return Tool(fn, mark)
+    from mcpkit.server.tasks.tool import TaskTool
+
+    return TaskTool(fn, mark)
+
+
 _FEATURES: dict[str, Callable[[Callable[..., Any], Mark], Feature]] = {
-    "tool": Tool,
+    "tool": _tool,
     "resource": Resource,
     "prompt": Prompt,
 }
@@ -52,6 +64,8 @@ class Server:
         legacy: Whether to serve clients that open with `initialize`.
         local_identity: Who is calling on transports without tokens, such as stdio.
         state_key: Secrets that seal request state, newest first; `MCPKIT_STATE_KEY` by default.
+        store: The URL of the store that replicas share; `MCPKIT_STORE` by default.
+        http: Options for HTTP, such as `auth` and `public`, however the server is started.
     """
 
     def __init__(
@@ -69,10 +83,14 @@ class Server:
         legacy: bool = True,
         local_identity: Identity | None = None,
         state_key: str | Sequence[str] | None = None,
+        store: str | None = None,
+        http: HttpOptions | None = None,
     ) -> None:
         try:
             if not (name and isinstance(name, str) and isinstance(version, str)):
                 raise ValueError("it needs a name and a version that are strings")
+            if not isinstance(store, str | None):
+                raise ValueError("its store must be a URL, such as sqlite:///store.db")
             hints = cache_hints(ttl_ms, cache_scope)
         except ValueError as error:
             raise DefinitionError(f"Cannot make the server {name!r}: {error}.") from None
@@ -87,7 +105,9 @@ class Server:
             legacy=legacy,
             local_identity=local_identity,
             state_key=state_key,
+            store=store,
         )
+        self._dispatcher.http_options = dict(http or {})
 
     def __repr__(self) -> str:
         return f"Server({self.name!r})"
@@ -115,7 +135,7 @@ class Server:
                     "Mark its functions with @tool, @resource or @prompt."
                 )
             features += [_FEATURES[mark.kind](fn, mark) for fn, mark in found]
-        self._dispatcher.registry.update(add=features)
+        self._dispatcher.update(add=features)
 
     def remove(self, *sources: object) -> None:
         """Remove features by name or URI, or by what was given to `add`."""
@@ -126,10 +146,20 @@ class Server:
             if not found:
                 raise DefinitionError(f"Cannot remove {source!r}: {self.name} does not serve it.")
             leaving += found
-        self._dispatcher.registry.update(remove=leaving)
+        self._dispatcher.update(remove=leaving)
+
+    def mount(self, other: Server, *, prefix: str | None = None) -> None:
+        """Serve all that `other` has or later gets, its tools and prompts as `prefix_name`."""
+        from mcpkit.server.mount import Mount
+
+        if not isinstance(other, Server):
+            raise DefinitionError(
+                f"Only a Server can be mounted, not a {type(other).__name__}. Use add() for that."
+            )
+        Mount(self._dispatcher, other._dispatcher, prefix)
 
     def _register(self, fn: Callable[..., Any], mark: Mark) -> None:
-        self._dispatcher.registry.update(add=[_FEATURES[mark.kind](fn, mark)])
+        self._dispatcher.update(add=[_FEATURES[mark.kind](fn, mark)])
 
     @overload
     def tool(self, fn: F, /, **options: Unpack[ToolOptions]) -> F: ...
@@ -166,7 +196,7 @@ class Server:
         """Tell clients that a `listing=` function would now name other resources."""
         self._dispatcher.changes.publish((LIST_CHANGES["resourcesListChanged"], None))
 
-    def asgi(self, **options: Any) -> Any:
+    def asgi(self, **options: Unpack[HttpOptions]) -> App:
         """The server as a plain ASGI app, at /mcp."""
         return self._dispatcher.asgi(**options)
 
