@@ -21,7 +21,7 @@ MAX_NESTING = 200
 EDGE_BYTES = 512
 
 _BOM = b"\xef\xbb\xbf"
-_LAST_MEMBER_ID = re.compile(
+_LAST_MEMBER_ID = (
     rb'[,{]\s*"id"\s*:\s*(-?\d{1,30}|"[^"\\]*")\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?}\s*$'
 )
 
@@ -36,7 +36,11 @@ class MessageError(ProtocolError):
 
 def encode(value: Any) -> bytes:
     """Compact JSON on one line. Raises ValueError for what JSON cannot hold."""
-    data = to_json(value)
+    return finite(to_json(value))
+
+
+def finite(data: bytes) -> bytes:
+    """`data`, unless it holds a NaN or an infinity, which pydantic writes and JSON forbids."""
     if b"NaN" in data or b"Infinity" in data:
         from_json(data, allow_inf_nan=False)
     return data
@@ -99,7 +103,7 @@ def find_id(head: bytes, tail: bytes) -> RequestId | None:
     """Find the id of a message from its two ends, so that its refusal reaches the right caller."""
     id = None
     with suppress(ValueError):
-        if last := _LAST_MEMBER_ID.search(tail):
+        if last := re.search(_LAST_MEMBER_ID, tail):
             id = from_json(last[1])
         else:
             # Stopping at a comma never leaves half a number; stopping at "[" bounds the nesting.

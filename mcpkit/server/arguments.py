@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Annotated, Any, NotRequired, Protocol, Required, get_args, get_origin
+from typing import Any, Protocol
 
-from pydantic import ConfigDict, Field, TypeAdapter
-from pydantic.fields import FieldInfo
-from pydantic_core import ValidationError, from_json, to_json, to_jsonable_python
-from typing_extensions import TypedDict
+from pydantic_core import ValidationError, from_json, to_json
 
 from mcpkit.errors import McpkitError
-from mcpkit.protocol.messages import Json, encode
+from mcpkit.protocol.messages import Json
 from mcpkit.protocol.schemas import json_types
-from mcpkit.server.schema import adapter_for, json_schema, without_null
-from mcpkit.server.signature import EMPTY, Parameter, Signature
+from mcpkit.server.plain_types import plain_arguments
+from mcpkit.server.signature import Signature
 from mcpkit.support.text import quoted, shorten, suggestion
 
 MAX_PROBLEMS = 8
@@ -38,29 +35,14 @@ class TypedArguments:
     def __init__(
         self, signature: Signature, descriptions: Mapping[str, str], ignore_extra: bool = False
     ) -> None:
-        config = ConfigDict(extra="ignore" if ignore_extra else "forbid", allow_inf_nan=False)
-        parameters = signature.arguments
-        try:
-            adapter = _adapter(parameters, signature.names, config, descriptions)
-            self.schema = json_schema(adapter, "validation")
-        except Exception as error:
-            raise _blame(signature, config, error) from error
-        self._validate = adapter.validator.validate_json
-        self.properties: Json = self.schema["properties"]
-        for key in ("title", "description"):
-            self.schema.pop(key, None)
-        for parameter in parameters:
-            self._publish_default(parameter)
+        found = plain_arguments(signature.arguments, descriptions, ignore_extra)
+        if found is None:
+            from mcpkit.server.parameters import described_arguments
 
-    def _publish_default(self, parameter: Parameter) -> None:
-        field, default = self.properties.get(parameter.name), parameter.default
-        if field is None or default is EMPTY or isinstance(default, FieldInfo):
-            return
-        if default is None:
-            self.properties[parameter.name] = without_null(field)
-        elif not field.get("writeOnly"):
-            with suppress(ValueError, TypeError):
-                field["default"] = from_json(encode(to_jsonable_python(default)))
+            found = described_arguments(signature, descriptions, ignore_extra)
+        self.schema, validator = found
+        self.properties: Json = self.schema["properties"]
+        self._validate = validator.validate_json
 
     def check(self, arguments: Json) -> dict[str, Any]:
         # Through JSON, so that strict types work and the function gets values of its own.
@@ -91,52 +73,6 @@ class TypedArguments:
     def takes_list(self, name: str) -> bool:
         types = json_types(self.properties.get(name), self.schema) or ()
         return "array" in types and "string" not in types
-
-
-def _adapter(
-    parameters: Sequence[Parameter],
-    names: Mapping[str, Any],
-    config: ConfigDict,
-    descriptions: Mapping[str, str] = {},
-) -> TypeAdapter[Any]:
-    fields = {p.name: _field(p, descriptions.get(p.name)) for p in parameters}
-    make: Any = TypedDict
-    holder = make("Arguments", fields)
-    holder.__pydantic_config__ = config
-    return adapter_for(holder, names)
-
-
-def _field(parameter: Parameter, description: str | None) -> Any:
-    annotation, default = parameter.annotation, parameter.default
-    extras: list[Any] = []
-    if get_origin(annotation) is Annotated:
-        annotation, *extras = get_args(annotation)
-    if isinstance(default, FieldInfo):
-        extras.append(default)
-    elif default is None and annotation is not Any:
-        annotation = annotation | None
-    extras = [Field(description=extra) if isinstance(extra, str) else extra for extra in extras]
-    fields = [extra for extra in extras if isinstance(extra, FieldInfo)]
-    if description and not any(field.description for field in fields):
-        extras.insert(0, Field(description=description))
-    optional = any(not field.is_required() for field in fields) or not (
-        default is EMPTY or isinstance(default, FieldInfo)
-    )
-    annotation = Annotated[annotation, *extras] if extras else annotation
-    return NotRequired[annotation] if optional else Required[annotation]
-
-
-def _blame(signature: Signature, config: ConfigDict, error: Exception) -> Exception:
-    for parameter in signature.arguments:
-        try:
-            json_schema(_adapter([parameter], signature.names, config), "validation")
-        except Exception as cause:
-            return signature.error(
-                f"parameter {parameter.name!r} has a type that JSON cannot describe "
-                f"({first_sentence(cause)}). Use a JSON type, a dataclass or a pydantic model, "
-                "or inject the value with Annotated[T, Depends(fn)]."
-            )
-    return signature.error(f"its parameters cannot be described together: {first_sentence(error)}.")
 
 
 def first_sentence(error: Exception) -> str:

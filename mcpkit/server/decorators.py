@@ -38,6 +38,7 @@ class ToolOptions(Options, total=False):
     destructive: bool
     idempotent: bool
     open_world: bool
+    task: bool | Literal["optional", "required"]
     input_schema: Json
     output_schema: Json | None
     ignore_extra: bool
@@ -158,6 +159,8 @@ def marked_in(source: Any) -> Iterator[tuple[Callable[..., Any], Mark]]:
     """The marked functions of a module, or methods of an object; or a marked function itself."""
     if marks := _marks(source):
         yield from ((source, mark) for mark in marks)
+        return
+    if inspect.isroutine(source):
         return
     if isinstance(source, ModuleType):
         members = dict(vars(source))

@@ -9,18 +9,14 @@ _HEADING = r"(?:Args|Arguments|Params|(?:Other )?Parameters|Keyword Arg(?:ument)
 # What follows a heading: indented lines, and blank lines between them.
 _INDENTED = r"(?:\n+\1[ \t]+\S.*)"
 _NAMES = r"\*{0,2}\w+(?:, *\w+)*"
-_GOOGLE = re.compile(rf"^( *){_HEADING}:[ \t]*({_INDENTED}+)", re.MULTILINE)
-_NUMPY = re.compile(
+_GOOGLE = rf"^( *){_HEADING}:[ \t]*({_INDENTED}+)"
+_NUMPY = (
     rf"^( *){_HEADING}[ \t]*\n *-{{3,}}[ \t]*"
-    rf"((?:(?:\n+\1{_NAMES}(?: +:.*|(?=\n\1 ))|\n\1{_NAMES}:.*){_INDENTED}*)+)",
-    re.MULTILINE,
+    rf"((?:(?:\n+\1{_NAMES}(?: +:.*|(?=\n\1 ))|\n\1{_NAMES}:.*){_INDENTED}*)+)"
 )
-_SPHINX = re.compile(
-    rf"^( *)(:(?:param|parameter|arg|argument|key|keyword|type) [^:\n]+:.*{_INDENTED}*)\n?",
-    re.MULTILINE,
-)
+_SPHINX = rf"^( *)(:(?:param|parameter|arg|argument|key|keyword|type) [^:\n]+:.*{_INDENTED}*)\n?"
 # `cleandoc` takes the indentation from a section whose heading is the docstring's first line.
-_FLAT_GOOGLE = re.compile(rf"\A{_HEADING}:\n(?=\S)((?:.+\n?)+)")
+_FLAT_GOOGLE = rf"\A{_HEADING}:\n(?=\S)((?:.+\n?)+)"
 
 
 def split_docstring(doc: str | None) -> tuple[str | None, dict[str, str]]:
@@ -29,14 +25,15 @@ def split_docstring(doc: str | None) -> tuple[str | None, dict[str, str]]:
     The sections are cut out here because docstring-parser drops the prose that follows them.
     """
     text = inspect.cleandoc(doc or "")
-    text = _FLAT_GOOGLE.sub(lambda found: "Args:\n" + re.sub("(?m)^(?=.)", " ", found[1]), text)
+    text = re.sub(_FLAT_GOOGLE, lambda found: "Args:\n" + re.sub("(?m)^(?=.)", " ", found[1]), text)
     described: dict[str, str] = {}
-    for pattern, style, heading in (
-        (_GOOGLE, "google", "Args:"),
-        (_NUMPY, "numpydoc", "Parameters\n----------"),
-        (_SPHINX, "rest", ""),
+    for sign, pattern, style, heading in (
+        (":", _GOOGLE, "google", "Args:"),
+        ("---", _NUMPY, "numpydoc", "Parameters\n----------"),
+        (":", _SPHINX, "rest", ""),
     ):
-        for found in reversed(list(pattern.finditer(text))):
+        sections = list(re.finditer(pattern, text, re.MULTILINE)) if sign in text else []
+        for found in reversed(sections):
             section = heading + re.sub(f"(?m)^{found[1]}", "", found[2])
             if (entries := _parse(style, section)) is not None:
                 described.update(entries)

@@ -28,19 +28,21 @@ _TYPES = {
 
 def output_validator(schema: Json) -> SchemaValidator:
     definitions = [
-        {**_core(body), "ref": f"#/$defs/{name}"} for name, body in schema.get("$defs", {}).items()
+        {**core_schema(body), "ref": f"#/$defs/{name}"}
+        for name, body in schema.get("$defs", {}).items()
     ]
-    core: Any = {"type": "definitions", "schema": _core(schema), "definitions": definitions}
+    core: Any = {"type": "definitions", "schema": core_schema(schema), "definitions": definitions}
     return SchemaValidator(core, {"strict": True, "regex_engine": "python-re"})
 
 
-def _core(schema: Any) -> Json:
+def core_schema(schema: Any) -> Any:
+    """pydantic-core's form of a generated JSON Schema."""
     if not isinstance(schema, dict):
         return {"type": "any"}
     if str(schema.get("$ref", "")).startswith("#/$defs/"):
         return {"type": "definition-ref", "schema_ref": schema["$ref"]}
     if options := schema.get("anyOf") or schema.get("oneOf"):
-        real = [_core(option) for option in options if option != {"type": "null"}]
+        real = [core_schema(option) for option in options if option != {"type": "null"}]
         union = {"type": "union", "choices": real, "mode": "left_to_right"}
         return union if len(real) == len(options) else {"type": "nullable", "schema": union}
     values = schema.get("enum") or ([schema["const"]] if "const" in schema else None)
@@ -51,13 +53,17 @@ def _core(schema: Any) -> Json:
     name, keywords = _TYPES[schema["type"]]
     core = {"type": name} | {ours: schema[key] for key, ours in keywords.items() if key in schema}
     if name == "list" and "prefixItems" not in schema:
-        core["items_schema"] = _core(schema.get("items"))
+        core["items_schema"] = core_schema(schema.get("items"))
     elif name == "dict" and "properties" not in schema:
-        core["values_schema"] = _core(schema.get("additionalProperties"))
+        core["values_schema"] = core_schema(schema.get("additionalProperties"))
     elif name == "dict":
         required = schema.get("required", ())
         fields = {
-            key: {"type": "typed-dict-field", "schema": _core(field), "required": key in required}
+            key: {
+                "type": "typed-dict-field",
+                "schema": core_schema(field),
+                "required": key in required,
+            }
             for key, field in schema["properties"].items()
         }
         extra = "forbid" if schema.get("additionalProperties") is False else "ignore"

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import SchemaSerializer, SchemaValidator, from_json, to_json
 
 from mcpkit.protocol.content import Block, ResourceContents, ToolResult, as_block, present
-from mcpkit.protocol.messages import Json, encode
+from mcpkit.protocol.messages import Json, encode, finite
 from mcpkit.server.arguments import first_sentence
-from mcpkit.server.output_check import output_validator
+from mcpkit.server.output_check import core_schema, output_validator
+from mcpkit.server.plain_types import plain_schema
 from mcpkit.server.request import Result
-from mcpkit.server.schema import adapter_for, json_schema
 from mcpkit.server.signature import Signature, alternatives, mentions
 
 _CONTENT = (Block, ResourceContents)
@@ -47,6 +48,41 @@ def _blocks(items: Any) -> list[Json]:
     return [as_block(part).to_wire() for part in parts]
 
 
+def _encoder(hint: Any, names: Mapping[str, Any]) -> tuple[Json, Callable[[Any], bytes]]:
+    """The schema of `hint`, and a function that encodes a value only if it fits."""
+    if schema := plain_schema(hint):
+        core = core_schema(schema)
+        validate, dump = SchemaValidator(core).validate_python, SchemaSerializer(core).to_json
+    else:
+        from mcpkit.server.schema import adapter_for, json_schema
+
+        adapter = adapter_for(hint, names)
+        schema = json_schema(adapter, "serialization")
+        validate, dump = adapter.validator.validate_python, adapter.serializer.to_json
+    check = output_validator(schema).validate_json
+
+    def encode_checked(value: Any) -> bytes:
+        if type(value) is hint and hint in (int, bool):
+            return to_json(value)
+        check(data := dump(validate(value), by_alias=True, warnings="error"))
+        return finite(data)
+
+    return schema, encode_checked
+
+
+@lru_cache(maxsize=256, typed=True)
+def _cached_encoder(hint: Any) -> tuple[Json, Callable[[Any], bytes]]:
+    return _encoder(hint, {})
+
+
+def _shared_encoder(hint: Any) -> tuple[Json, Callable[[Any], bytes]] | None:
+    """Many tools return one type. None if it is unhashable, or needs a function's local names."""
+    try:
+        return _cached_encoder(hint)
+    except Exception:
+        return None
+
+
 class Output:
     """A tool's output schema, and `render`, which raises ValueError for a value that breaks it."""
 
@@ -67,24 +103,12 @@ class Output:
         ):
             return
         try:
-            adapter = adapter_for(hint, signature.names)
-            self.schema = json_schema(adapter, "serialization")
-            validate, dump = adapter.validator.validate_python, adapter.serializer.to_json
-            check = output_validator(self.schema).validate_json
+            self.schema, self._encode = _shared_encoder(hint) or _encoder(hint, signature.names)
         except Exception as error:
             raise signature.error(
                 f"its return type cannot be described as JSON ({first_sentence(error)}). "
                 "Return a JSON type, a dataclass or a pydantic model, or pass output_schema=None."
             ) from error
-
-        def encode_checked(value: Any) -> bytes:
-            if type(value) is hint and hint in (int, bool):
-                return to_json(value)
-            data = dump(validate(value), by_alias=True, warnings="error")
-            check(data)
-            return encode(from_json(data)) if b"NaN" in data or b"Infinity" in data else data
-
-        self._encode = encode_checked
 
     def _follow_schema(self, signature: Signature, schema: Json) -> None:
         from mcpkit.server.handwritten import checker
