@@ -35,3 +35,31 @@ $(VENV)/.dev: $(VENV)/.core requirements/dev.txt $(wildcard plugins/*/pyproject.
 	touch $@
 
 peers: .tools/.npm .tools/.mcp1
+
+demo: $(VENV)/.core
+	$(BIN)/python examples/demo.py
+
+# Tests that need Node, Redis or nginx skip, with a reason, where those are absent.
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m "not slow"
+
+test-slow: $(VENV)/.dev
+	$(BIN)/python -m pytest -q -m slow
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy mcpkit $(wildcard plugins/*/mcpkit_*)
+	$(BIN)/lint-imports
+
+conformance: $(VENV)/.dev peers
+	$(BIN)/python -m tests.conformance.run
+
+bench: $(VENV)/.dev peers
+	$(BIN)/python -m benchmarks
+
+dist: $(VENV)/.dev
+	rm -rf dist
+	for folder in . $(PLUGINS); do \
+		$(BIN)/python -m build --wheel --no-isolation --outdir dist $$folder || exit; \
+	done
