@@ -69,7 +69,7 @@ class Controller:
 
     async def run(self, line: str) -> str:
         words = split(line)
-        if words[:1] == ["/mcp"]:
+        if words[:1] in (["/mcp"], ["mcp"]):
             del words[0]
         verb, *words = words or ["help"]
         verb = "remove" if verb == "rm" else verb

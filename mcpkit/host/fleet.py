@@ -31,7 +31,7 @@ class Fleet:
         self.watchers: list[Callable[[], None]] = []
         self.call = call
         self._named: dict[str, tuple[list[Tool], list[HostTool]]] = {}
-        self._moved = anyio.Event()
+        self.moved = anyio.Event()
         self._leaving: set[Link] = set()
         shared.watchers.append(self._link_changed)
 
@@ -65,8 +65,8 @@ class Fleet:
     def _link_changed(self, link: Link | None = None, change: Change | None = None) -> None:
         if change is not None:
             return
-        self._moved.set()
-        self._moved = anyio.Event()
+        self.moved.set()
+        self.moved = anyio.Event()
         offered = {name: one.tools for name, one in sorted(self.links.items()) if one.tools}
         before = self._named
         self._named = {}
@@ -104,7 +104,7 @@ class Fleet:
             starting = [link for link in self.links.values() if link.state == "connecting"]
             return sum(cached_too or link.tools is None for link in starting)
 
-        await wait_for_starters(remaining, lambda: self._moved, patience)
+        await wait_for_starters(remaining, lambda: self.moved, patience)
 
     async def find(self, name: str) -> tuple[HostTool, Link]:
         """A tool as its server defines it now. Only servers that could offer it are started."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -27,10 +26,10 @@ from mcpkit.host.redaction import log
 from mcpkit.host.results import CallResult, HostTask, capped, display_text
 from mcpkit.host.schemas import without_placeholder_nulls
 from mcpkit.host.startup import PATIENCE_SECONDS
-from mcpkit.host.tools import HostTool, Tools
+from mcpkit.host.tools import HostTool, Tools, parsed_arguments
 from mcpkit.protocol.content import ToolResult
 from mcpkit.protocol.messages import Json
-from mcpkit.support.text import printable, quoted
+from mcpkit.support.text import printable
 from mcpkit.transports.config import ServerConfig
 
 if TYPE_CHECKING:
@@ -128,8 +127,9 @@ class Host:
         if not self._open:
             raise McpkitError("The host is not open. Use it in a `with` block, or call connect().")
 
-    async def _await_starters(self) -> None:
-        await self._fleet.wait_for_starters(self._options.get("patience", PATIENCE_SECONDS))
+    async def _await_starters(self, cached_too: bool = False) -> None:
+        patience = self._options.get("patience", PATIENCE_SECONDS)
+        await self._fleet.wait_for_starters(patience, cached_too=cached_too)
 
     def _tools_changed(self) -> None:
         if (registry := self._options.get("registry")) is not None:
@@ -187,8 +187,7 @@ class Host:
         """Read the config again, run each `!command` again, and reconnect every server."""
         self._shared.commands.outputs.clear()
         await self._load(self._fleet.links)
-        patience = self._options.get("patience", PATIENCE_SECONDS)
-        await self._fleet.wait_for_starters(patience, cached_too=True)
+        await self._await_starters(cached_too=True)
 
     async def client(self, server: str) -> Client:
         """One server's present connection, for its resources and prompts. The host closes it."""
@@ -272,7 +271,7 @@ class Host:
         self._require_open()
         tool = self._fleet.tools.get(name)
         try:
-            values = _parsed(arguments)
+            values = parsed_arguments(arguments)
             tool, link = await self._fleet.find(name)
             values = without_placeholder_nulls(values, [tool._schema], tool._schema)
             await self._approve(tool, values)
@@ -308,14 +307,3 @@ class Host:
 def _origin(name: str, tool: HostTool | None) -> dict[str, Any]:
     where = {"server": tool.server, "tool": tool.tool, "provider": tool.provider} if tool else {}
     return {"name": name, **where}
-
-
-def _parsed(arguments: Arguments) -> Json:
-    """OpenAI's models give their arguments as JSON text."""
-    try:
-        value = json.loads(arguments or "{}") if isinstance(arguments, str) else arguments
-    except (ValueError, RecursionError) as error:
-        raise ToolError(f"The arguments are not valid JSON: {error}.") from None
-    if value is not None and not isinstance(value, Mapping):
-        raise ToolError(f"The arguments must be a JSON object, not {quoted(type(value).__name__)}.")
-    return dict(value or {})

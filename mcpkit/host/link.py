@@ -100,7 +100,7 @@ class Link:
         self._moved = anyio.Event()
         self._lost = anyio.Event()
         self._listing = anyio.Lock()
-        self._closed = False
+        self.closed = False
         self._retry_at = 0.0
         if not source.enabled:
             text = f'Server "{name}" is disabled. Run {shared.program} enable {name} first.'
@@ -136,7 +136,7 @@ class Link:
     def start(self) -> None:
         """Begin to connect, unless that is under way, forbidden, or has only just failed."""
         running = self._task and not self._task.done
-        if running or self._closed or self.state not in ("idle", "failed"):
+        if running or self.closed or self.state not in ("idle", "failed"):
             return
         if self.state == "failed" and monotonic() < self._retry_at:
             return
@@ -280,7 +280,7 @@ class Link:
         return Client(replace(config, inherit_env=inherit), **options), deadline  # type: ignore[arg-type]
 
     def _lose(self, lost: anyio.Event, error: TransportError) -> None:
-        if lost is self._lost and self.state == "connected" and not self._closed:
+        if lost is self._lost and self.state == "connected" and not self.closed:
             self.client = None
             self._set("restarting", self.secrets.redactor.error(copy(error)))
             log.info("%s", self.error)
@@ -325,7 +325,7 @@ class Link:
             log.info('Server "%s" keeps its old list of tools: %s', self.name, error)
 
     async def _changed(self, change: Change) -> None:
-        while self.state != "connected" and not (self._lost.is_set() or self._closed):
+        while self.state != "connected" and not (self._lost.is_set() or self.closed):
             await self._moved.wait()  # The first list may already be on its way.
         if change.kind == "tools":
             await self.relist()
@@ -334,7 +334,7 @@ class Link:
 
     def stop(self) -> None:
         """Begin to close. Those who wait for the connection get an error."""
-        self._closed = True
+        self.closed = True
         self.client = None
         self._set("failed", undelivered(TransportError(f'Server "{self.name}" was stopped.')))
         if self._task:

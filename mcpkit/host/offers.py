@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import lru_cache
 
 import anyio
 
@@ -15,10 +16,12 @@ from mcpkit.host.startup import PATIENCE_SECONDS
 from mcpkit.protocol.uritemplate import UriTemplate
 from mcpkit.support.text import quoted, suggestion
 
+_template = lru_cache(1024)(UriTemplate)
+
 
 def matches(template: str, uri: str) -> bool:
     try:
-        return UriTemplate(template).match(uri) is not None
+        return _template(template).match(uri) is not None
     except ValueError:
         # A form that mcpkit cannot match is still its server's to judge.
         start = template.partition("{")[0]

@@ -10,9 +10,11 @@ from math import log
 from typing import Any, SupportsIndex, overload
 
 from mcpkit.client import Tool
+from mcpkit.errors import ToolError
 from mcpkit.host import formats
 from mcpkit.host.schemas import with_properties
 from mcpkit.protocol.messages import Json
+from mcpkit.support.text import quoted
 
 
 class HostTool:
@@ -97,3 +99,14 @@ def _words(text: str) -> set[str]:
     # Crude stems, so that "files" finds "file" and "creating" finds "create".
     words = re.findall(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+", spaced)
     return {re.sub(r"(?<=...)(ing|ed|es|s|e)$", "", word) for word in words}
+
+
+def parsed_arguments(arguments: object) -> Json:
+    """OpenAI's models give their arguments as JSON text."""
+    try:
+        value = json.loads(arguments or "{}") if isinstance(arguments, str) else arguments
+    except (ValueError, RecursionError) as error:
+        raise ToolError(f"The arguments are not valid JSON: {error}.") from None
+    if value is not None and not isinstance(value, Mapping):
+        raise ToolError(f"The arguments must be a JSON object, not {quoted(type(value).__name__)}.")
+    return dict(value or {})

@@ -1,0 +1,60 @@
+"""`mcpkit gateway`."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mcpkit.cli.hosting import show_warnings
+from mcpkit.cli.run import run_command
+from mcpkit.cli.sources import source_options
+from mcpkit.discovery import discover
+from mcpkit.host import Host
+from mcpkit.host.link import Link
+from mcpkit.plugin.manager import plugins
+
+_SERVING = ("transport", "host", "port", "public", "options")
+log = logging.getLogger("mcpkit.host")
+
+
+@click.command("gateway", params=[one for one in run_command.params if one.name in _SERVING])
+@click.option("--search", is_flag=True, help="Show only a search tool and a call tool.")
+@click.option(
+    "--max-result-chars", type=click.IntRange(1), help="Cut longer results, and say what was cut."
+)
+@source_options
+def gateway_command(
+    transport: str,
+    options: dict[str, Any],
+    search: bool,
+    max_result_chars: int | None,
+    config: Path | None,
+    trust_all: bool,
+    **address: Any,
+) -> None:
+    """Serve every configured server as one: tools, resources and prompts."""
+    address["public"] = list(address["public"]) or None
+    options |= {name: value for name, value in address.items() if value is not None}
+    if transport == "stdio" and options:
+        raise click.UsageError(f"stdio takes no {' or '.join(options)}. Add --transport http.")
+    plugins().transport(transport).prepare()  # So that no provider prints on the wire.
+    show_warnings()
+    found = discover(config=config, trust_all=trust_all)
+    for text in found.warnings:
+        log.warning("%s", text)
+    for entry in found.servers:
+        if entry.enabled and not entry.trusted:
+            log.warning('Server "%s" is not trusted. Review it with `mcpkit trust`.', entry.name)
+    host = Host.discover(config=config, trust_all=trust_all, max_result_chars=max_result_chars)
+    host._shared.program = "mcpkit"
+    host._shared.watchers.append(_report)
+    host.gateway(search=search).run(transport, **options)
+
+
+def _report(link: Link, change: object) -> None:
+    """An editor shows a server's stderr, and has no other way to learn why tools are missing."""
+    if change is None and link.state in ("failed", "restarting") and not link.closed:
+        log.warning("%s", link.error)

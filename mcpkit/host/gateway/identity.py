@@ -1,0 +1,50 @@
+"""How a gateway knows itself among the servers that it discovers.
+
+Two gateways are the same if they read the same config. There are three signs of that: an
+entry's command line, a variable that every descendant inherits, and a declared capability.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import socket
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from mcpkit.protocol.content import optional
+from mcpkit.protocol.messages import Json
+from mcpkit.support.files import state_dir
+from mcpkit.transports.config import ServerConfig
+
+MARKER = "MCPKIT_GATEWAY"
+CAPABILITY = "mcpkit/gateway"
+
+
+def _mark(config: Path | None) -> str:
+    source = [socket.gethostname(), state_dir(), config and config.resolve()]
+    return sha256(ascii(source).encode()).hexdigest()[:16]
+
+
+class Identity:
+    def __init__(self, where: dict[str, Any] | None) -> None:
+        self.mark = _mark(where["config"]) if where else os.urandom(8).hex()
+        ancestors = os.environ.get(MARKER, "").split()
+        # True in a gateway that the same gateway has started, by whatever launcher.
+        self.nested = self.mark in ancestors
+        self.env = {MARKER: " ".join([*ancestors, self.mark])}
+        self.capability = {CAPABILITY: {"id": self.mark}}
+
+    def recognises(self, config: ServerConfig, capabilities: Json) -> bool:
+        declared = (optional(capabilities, "experimental", dict) or {}).get(CAPABILITY)
+        return self.nested or declared == self.capability[CAPABILITY] or self._runs_this(config)
+
+    def _runs_this(self, config: ServerConfig) -> bool:
+        line = "\0".join([config.command or "", *config.args, ""])
+        # Behind another program, such as ssh or docker, it may be another machine's gateway.
+        direct = r"([^\0]*[/\\])?(mcpkit|python[\d.]*(\.exe)?\0-m\0mcpkit)(\.exe)?\0gateway\0"
+        if not re.match(direct, line) or {"HOME", "MCPKIT_HOME"} & {*config.env}:
+            return False
+        named = re.search(r"\0--config[=\0]([^\0]*)", line)
+        return self.mark == _mark(named and Path(config.cwd or "", named[1]))

@@ -1,0 +1,49 @@
+"""Notices edits to the config that another process makes, such as `mcpkit add`."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+
+from mcpkit.discovery.builtin import own_file
+from mcpkit.errors import HttpError, McpkitError
+from mcpkit.host.redaction import log
+from mcpkit.support.files import state_dir
+
+if TYPE_CHECKING:
+    from mcpkit.host.host import Host
+
+POLL_SECONDS = 1.0
+
+
+def _stamps(paths: set[Path]) -> dict[Path, tuple[int, int]]:
+    stamps = {}
+    # Approvals and credentials are among the files in the state folder.
+    for path in paths | set(state_dir().glob("*.json")):
+        with suppress(OSError):
+            status = path.stat()
+            stamps[path] = status.st_mtime_ns, status.st_size
+    return stamps
+
+
+async def follow_config(host: Host) -> None:
+    """Watch mcpkit's own files and each that has defined a server, until cancelled."""
+    paths: set[Path] = set()
+    applied = previous = None
+    while found := host._found:
+        paths |= {entry.path for entry in (*found.servers, *found.invalid, *found.shadowed)}
+        paths.add((host._where or {}).get("config") or own_file("project", found.project))
+        stamps = _stamps(paths)
+        applied = stamps if applied is None else applied
+        if stamps != applied and stamps == previous:  # Not while a file is still being written.
+            applied, links = stamps, host._fleet.links
+            refused = [name for name, link in links.items() if isinstance(link.error, HttpError)]
+            try:
+                await host._load(refused)
+            except McpkitError as error:
+                log.warning("The servers stay as they were: %s", error)
+        previous = stamps
+        await anyio.sleep(POLL_SECONDS)

@@ -1,0 +1,296 @@
+import json
+from contextlib import asynccontextmanager
+
+import anyio
+import pytest
+
+from mcpkit import Client, Host, ProtocolError, Server
+from mcpkit.host.gateway import held
+from mcpkit.server import Identity, Limits
+from tests.client.helpers import eventually
+from tests.host.helpers import names
+from tests.host.subject import build, only_handshake
+
+pytestmark = pytest.mark.anyio
+eras = pytest.mark.parametrize("upstream", ["modern", "legacy"])
+both_sides = pytest.mark.parametrize("era", ["modern", "legacy"])
+ASKABLE = {"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}}
+
+
+def upstream_server(upstream, name="subject"):
+    return only_handshake(build(name)) if upstream == "legacy" else build(name)
+
+
+@asynccontextmanager
+async def through(upstream, gateway=None, host=None, **options):
+    server = upstream_server(upstream)
+    front = Host({"s": server}, **(host or {})).gateway(**(gateway or {}))
+    async with Client(front, **options) as client:
+        yield client, server, front
+
+
+def answers(asked):
+    def on_elicit(question):
+        asked.append(question.message)
+        return {"name": "Ada"} if question.message.startswith("Who") else True
+
+    return on_elicit
+
+
+@eras
+@both_sides
+async def test_tools_resources_and_prompts_pass_through(upstream, era):
+    async with through(upstream, era=era) as (client, _, _):
+        tools = {tool.name: tool for tool in await client.list_tools()}
+        assert tools["mcp_s_add"].annotations["readOnlyHint"] is True
+        assert (await client.call_tool("mcp_s_add", {"a": 2, "b": 3})).text == "5"
+        failed = await client.call_tool("mcp_s_fail")
+        assert (failed.is_error, failed.text) == (True, "It broke.")
+        assert [r.uri for r in await client.list_resources()] == ["data://bytes", "data://who"]
+        assert (await client.read_resource("data://colour/red"))[0].text == "subject likes red"
+        assert (await client.read_resource("data://bytes"))[0].data == b"\x00\xff"
+        assert names(await client.list_prompts()) == ["mcp_s_paint"]
+        prompt = await client.get_prompt("mcp_s_paint", {"colour": "red"})
+        assert prompt.messages[0].content.text == "Paint it red"
+        for where in ({"prompt": "mcp_s_paint"}, {"template": "data://colour/{colour}"}):
+            assert (await client.complete("colour", "r", **where)).values == ["red", "rose"]
+        with pytest.raises(ProtocolError) as missing:
+            await client.read_resource("data://nothing")
+        assert missing.value.code == (-32602 if era == "modern" else -32002)
+        with pytest.raises(ProtocolError, match="Did you mean 'mcp_s_add'"):
+            await client.call_tool("mcp_s_ad")
+
+
+async def test_definitions_and_results_are_unchanged():
+    async with through("modern") as (client, server, _), Client(server) as direct:
+        theirs = [tool.raw | {"name": f"mcp_s_{tool.name}"} for tool in await direct.list_tools()]
+        assert [tool.raw for tool in await client.list_tools()] == theirs
+        passed, original = await client.call_tool("mcp_s_media"), await direct.call_tool("media")
+        assert passed.raw | {"_meta": 0} == original.raw | {"_meta": 0}
+
+
+@eras
+@both_sides
+async def test_nothing_needs_to_be_listed_before_it_is_used(upstream, era):
+    uses = [
+        lambda client: client.call_tool("mcp_s_add", {"a": 1}),
+        lambda client: client.read_resource("data://who"),
+        lambda client: client.get_prompt("mcp_s_paint", {"colour": "red"}),
+        lambda client: client.complete("colour", prompt="mcp_s_paint"),
+    ]
+    for use in uses:
+        async with through(upstream, era=era) as (client, _, _):
+            assert not getattr(await use(client), "is_error", False)
+
+
+@eras
+@both_sides
+async def test_progress_logs_and_cancellation_cross(upstream, era):
+    progress, logs = [], []
+    async with through(upstream, era=era) as (client, server, _):
+        await client.call_tool("mcp_s_count", on_progress=progress.append, on_log=logs.append)
+        assert [(p.progress, p.total, p.message) for p in progress] == [
+            (n, 3, f"step {n}") for n in (1, 2, 3)
+        ]
+        assert [log.data for log in logs] == ["counting"]
+        for asking in (None, answers([])):
+            server.events.clear()
+            with anyio.CancelScope() as scope:
+                await client.call_tool(
+                    "mcp_s_hang", on_progress=lambda _: scope.cancel(), on_elicit=asking
+                )
+            await eventually(lambda: server.events == ["cancelled"])
+
+
+@eras
+@both_sides
+async def test_questions_cross_eras_and_the_action_runs_once(upstream, era):
+    asked, progress = [], []
+    async with through(upstream, era=era, on_elicit=answers(asked)) as (client, server, _):
+        result = await client.call_tool("mcp_s_greet", on_progress=progress.append)
+        assert (result.text, asked) == ("Hello, Ada (30)", ["Who?", "Sure?"])
+        assert (server.events, len(progress)) == (["greeted"], 1)
+
+
+@eras
+@both_sides
+async def test_a_client_that_cannot_be_asked_never_counts_as_a_yes(upstream, era):
+    async with through(upstream, era=era) as (client, server, _):
+        try:
+            assert (await client.call_tool("mcp_s_greet")).is_error
+        except ProtocolError as error:
+            assert error.code == -32021
+        assert server.events == []
+
+
+@both_sides
+async def test_one_clients_concurrent_questions_all_reach_it(era):
+    results = {}
+
+    def on_elicit(question):
+        return {"name": question.message[3:-1]} if question.message != "Sure?" else True
+
+    async with through("legacy", era=era, on_elicit=on_elicit) as (client, _, _):
+
+        async def greet(tag):
+            results[tag] = (await client.call_tool("mcp_s_greet", {"tag": tag})).text
+
+        async with anyio.create_task_group() as tasks:
+            for tag in "abcde":
+                tasks.start_soon(greet, tag)
+    assert results == {tag: f"Hello, {tag} (30)" for tag in "abcde"}
+
+
+async def test_a_question_is_never_shown_to_another_client():
+    wrongly_asked, started = [], anyio.Event()
+    async with (
+        through("legacy") as (client, server, front),
+        Client(front, on_elicit=answers(wrongly_asked)) as other,
+        anyio.create_task_group() as tasks,
+    ):
+        tasks.start_soon(lambda: other.call_tool("mcp_s_hang", on_progress=lambda _: started.set()))
+        await started.wait()
+        result = await client.call_tool("mcp_s_greet", on_elicit=answers([]))
+        assert result.is_error and "cannot tell" in result.text
+        assert (wrongly_asked, server.events) == ([], [])
+        tasks.cancel_scope.cancel()
+
+
+async def first_round(client, **arguments):
+    params = {"name": "mcp_s_greet", "arguments": arguments}
+    result = await client.request("tools/call", params, answer=False, meta=ASKABLE)
+    answer = {"action": "accept", "content": {"name": "Ada"}}
+    responses = dict.fromkeys(result["inputRequests"], answer)
+    return params | {"requestState": result["requestState"], "inputResponses": responses}
+
+
+@eras
+async def test_a_state_is_good_only_for_its_caller_and_its_call(upstream):
+    async with through(upstream, {"local_identity": Identity("ann")}) as (client, _, front):
+        retry = await first_round(client)
+        front._dispatcher.local_identity = Identity("bob")
+        async with Client(front) as bob:
+            for who, params in ((bob, retry), (client, retry | {"arguments": {"tag": "x"}})):
+                with pytest.raises(ProtocolError, match="requestState"):
+                    await who.request("tools/call", params, answer=False, meta=ASKABLE)
+        second = await client.request("tools/call", retry, answer=False, meta=ASKABLE)
+        assert "Sure?" in json.dumps(second["inputRequests"])
+
+
+async def test_a_held_call_expires_and_is_cancelled_on_its_server():
+    async with through("legacy", {"limits": Limits(answer_timeout=0.05)}) as (client, _, front):
+        retry = await first_round(client)
+        await anyio.sleep(0.3)
+        with pytest.raises(ProtocolError, match="expired"):
+            await client.request("tools/call", retry, answer=False, meta=ASKABLE)
+        # Were the old call still open, this other caller's question could not be placed.
+        async with Client(front) as other:
+            await first_round(other)
+
+
+async def test_held_calls_are_bounded_and_end_with_their_client(monkeypatch):
+    monkeypatch.setattr(held, "MAX_HELD_PER_CALLER", 2)
+    async with through("legacy") as (staying, _, front):
+        async with Client(front) as client:
+            await first_round(client)
+            await first_round(client)
+            with pytest.raises(ProtocolError, match="Too many questions"):
+                await first_round(client)
+        with anyio.fail_after(30):
+            while (await staying.call_tool("mcp_s_greet", on_elicit=answers([]))).is_error:
+                await anyio.sleep(0.01)
+
+
+@eras
+@both_sides
+async def test_list_changes_and_resource_updates_cross(upstream, era):
+    changes = []
+    async with through(upstream, era=era, on_change=changes.append) as (client, _, _):
+        await client.list_resources()
+        await client.list_prompts()
+        await client.subscribe("data://who")
+        await client.ping()
+        changes.clear()
+        await client.call_tool("mcp_s_touch", {"uri": "data://who"})
+        await client.call_tool("mcp_s_grow")
+        wanted = {("resource", "data://who"), ("tools", None), ("prompts", None)}
+        await eventually(lambda: {(c.kind, c.uri) for c in changes} >= wanted)
+        assert (await client.call_tool("mcp_s_extra")).text == "new"
+        assert "mcp_s_later" in names(await client.list_prompts())
+
+
+async def test_servers_that_share_a_uri_both_stay_readable():
+    async with Client(Host({"one": build("one"), "two": build("two")}).gateway()) as client:
+        uris = [resource.uri for resource in await client.list_resources()]
+        assert {"data://who", "mcp-two+data://who"} < set(uris)
+        assert (await client.read_resource("data://who"))[0].text == "one"
+        link = (await client.call_tool("mcp_two_media")).content[1]
+        (part,) = await client.read_resource(link.uri)
+        assert (part.uri, part.text) == ("mcp-two+data://who", "two")
+        assert (await client.read_resource("mcp-two+data://colour/red"))[0].text == "two likes red"
+
+
+@eras
+async def test_search_shows_two_tools_that_reach_all_the_others(upstream):
+    asked = []
+    async with through(upstream, {"search": True}, on_elicit=answers(asked)) as (client, _, _):
+        assert names(await client.list_tools()) == ["call_tool", "search_tools"]
+        found = await client.call_tool("search_tools", {"query": "adding numbers"})
+        best = found.structured_content["tools"][0]
+        assert (best["name"], best["inputSchema"]["required"]) == ("mcp_s_add", ["a"])
+        for arguments in ({"a": 4}, '{"a": 4}'):
+            given = {"name": "mcp_s_add", "arguments": arguments}
+            assert (await client.call_tool("call_tool", given)).text == "5"
+        assert "Ada" in (await client.call_tool("call_tool", {"name": "mcp_s_greet"})).text
+        for wrong in ({"name": "mcp_s_nothing"}, {"name": "mcp_s_add", "a": 1}, {}):
+            assert (await client.call_tool("call_tool", wrong)).is_error
+
+
+@eras
+async def test_the_hosts_approval_and_cap_hold_in_the_gateway(upstream):
+    seen = []
+
+    def on_approve(tool, arguments):
+        seen.append(tool.tool)
+        return tool.tool != "add"
+
+    host = {"on_approve": on_approve, "max_result_chars": 20}
+    async with through(upstream, host=host, on_elicit=answers([])) as (client, _, _):
+        assert "not approved" in (await client.call_tool("mcp_s_add", {"a": 1})).text
+        forged = {"name": "mcp_s_add", "arguments": {"a": 1}, "requestState": "x"}
+        with pytest.raises(ProtocolError, match="requestState"):
+            await client.request("tools/call", forged)
+        assert "Ada" in (await client.call_tool("mcp_s_greet")).text
+        assert seen == ["add", "greet"]
+        long = await client.call_tool("mcp_s_say", {"text": "x", "times": 50})
+        assert "the last 30 of 50 characters" in long.text
+
+
+async def test_middleware_on_both_sides_and_tools_of_its_own():
+    trail, inner = [], Server("inner")
+    inner.tool(lambda: "ok", name="ping")
+
+    def layer(label):
+        async def middleware(request, call_next):
+            if request.method == "tools/call":
+                trail.append((label, request.params["_meta"].get("traceparent")))
+                request.params["_meta"]["traceparent"] = label
+            return await call_next(request)
+
+        return middleware
+
+    inner.use(layer("server"))
+    front = Host({"s": inner}, middleware=[layer("client")]).gateway()
+    front.use(layer("gateway"))
+    front.tool(lambda: "mine", name="own")
+    async with Client(front) as client:
+        await client.call_tool("mcp_s_ping", meta={"traceparent": "caller"})
+        assert trail == [("gateway", "caller"), ("client", "gateway"), ("server", "client")]
+        assert (await client.call_tool("own")).text == "mine"
+
+
+async def test_a_host_that_is_open_stays_open():
+    async with Host({"s": build()}) as host:
+        async with Client(host.gateway()) as client:
+            assert (await client.read_resource("data://who"))[0].text == "subject"
+        assert (await host.call("mcp_s_add", {"a": 1})).text == "2"
