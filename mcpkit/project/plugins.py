@@ -225,7 +225,7 @@ def _report() -> None:
 
     os.environ["MCPKIT_PLUGINS"] = ",".join(sys.argv[1:])
     plugins = Plugins()
-    for hook in ("mcpkit_providers", "mcpkit_transports", "mcpkit_commands"):
+    for hook in ("mcpkit_providers", "mcpkit_transports", "mcpkit_stores", "mcpkit_commands"):
         plugins.collect(hook)
     rows: dict[str, Any] = {}
     for info in sorted(plugins.installed()[1:], key=lambda info: bool(info.error)):
