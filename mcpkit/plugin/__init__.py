@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from mcpkit.discovery.provider import ConfigFile, Definition, Dialect, Provider, Scan
     from mcpkit.errors import ConfigError, TransportError
     from mcpkit.plugin.hooks import hookimpl
+    from mcpkit.server.stores.base import Store, StoreBackend, StoreError
     from mcpkit.transports.base import Endpoint, Transport
     from mcpkit.transports.config import ServerConfig
     from mcpkit.transports.connection import Connection, ConnectOptions, StreamConnection
@@ -25,6 +26,7 @@ else:
             ],
             "mcpkit.errors": ["ConfigError", "TransportError"],
             "mcpkit.plugin.hooks": ["hookimpl"],
+            "mcpkit.server.stores.base": ["Store", "StoreBackend", "StoreError"],
             "mcpkit.transports.base": ["Endpoint", "Transport"],
             "mcpkit.transports.config": ["ServerConfig"],
             "mcpkit.transports.connection": ["ConnectOptions", "Connection", "StreamConnection"],
@@ -43,6 +45,9 @@ __all__ = [
     "Provider",
     "Scan",
     "ServerConfig",
+    "Store",
+    "StoreBackend",
+    "StoreError",
     "StreamConnection",
     "Transport",
     "TransportError",

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from mcpkit.server.decorators import prompt, resource, tool
     from mcpkit.server.files import folder
     from mcpkit.server.limits import Limits
+    from mcpkit.server.middleware import AccessLog, RateLimit
     from mcpkit.server.request import CallNext, Identity, Middleware, Request
     from mcpkit.server.server import Server
     from mcpkit.server.signature import Depends
@@ -20,6 +21,7 @@ else:
             "mcpkit.server.decorators": ["prompt", "resource", "tool"],
             "mcpkit.server.files": ["folder"],
             "mcpkit.server.limits": ["Limits"],
+            "mcpkit.server.middleware": ["AccessLog", "RateLimit"],
             "mcpkit.server.request": ["CallNext", "Identity", "Middleware", "Request"],
             "mcpkit.server.server": ["Server"],
             "mcpkit.server.signature": ["Depends"],
@@ -27,12 +29,14 @@ else:
     )
 
 __all__ = [
+    "AccessLog",
     "CallNext",
     "Context",
     "Depends",
     "Identity",
     "Limits",
     "Middleware",
+    "RateLimit",
     "Request",
     "Server",
     "folder",

@@ -84,6 +84,10 @@ class Changes:
         for listener in listeners:
             listener.offer(change)
 
+    def followed(self) -> list[Change]:
+        with self._lock:
+            return list(self._followers)
+
     @contextmanager
     def listener(self, changes: Iterable[Change]) -> Iterator[Listener]:
         listener = Listener()

@@ -38,6 +38,8 @@ class Feature:
     key: str
     definition: Json
     scopes: frozenset[str] = frozenset()
+    # Whether a call can become a task.
+    task = False
     # What `Server.remove` knows it by, and what an error calls it.
     source: object = None
     label: str = ""

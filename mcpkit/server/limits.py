@@ -19,6 +19,11 @@ class Limits:
     page_size: int = 200
     answer_timeout: float = 600.0
     shutdown_grace: float = 5.0
+    max_tasks: int = 10_000
+    max_running_tasks: int = 100
+    task_attempts: int = 3
+    task_lease: float = 15.0
+    task_ttl: float = 24 * 3600.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -142,6 +143,10 @@ async def _listen(request: Request, endpoint: Dispatcher) -> Result:
         agreed["resourceSubscriptions"] = uris
         changes += [(RESOURCE_UPDATED, uri) for uri in uris]
     meta = {SUBSCRIPTION_KEY: request.id}
+    following_tasks: AbstractAsyncContextManager[None] = nullcontext()
+    if (ids := member(wanted, "taskIds", list, None)) and endpoint.has_tasks:
+        agreed["taskIds"] = ids = await endpoint.tasks.followable(request, ids)
+        following_tasks = endpoint.tasks.following(request, ids, meta)
     with endpoint.changes.listener(changes) as listener:
         acknowledgement = {"_meta": meta, "notifications": agreed}
         caller.outbox.send(
@@ -150,12 +155,20 @@ async def _listen(request: Request, endpoint: Dispatcher) -> Result:
         caller.listeners.add(listener)
         try:
             if not caller.ended:
-                await listener.deliver(caller.outbox, meta)
+                async with following_tasks:
+                    await listener.deliver(caller.outbox, meta)
         finally:
             caller.listeners.discard(listener)
     return {"_meta": meta}
 
 
+def _about_task(request: Request, endpoint: Dispatcher) -> Awaitable[Result]:
+    return endpoint.tasks.answer(request)
+
+
+TASK_HANDLERS: dict[str, Handler] = dict.fromkeys(
+    ("tasks/get", "tasks/update", "tasks/cancel"), _about_task
+)
 HANDLERS: dict[str, Handler] = {
     "server/discover": _discover,
     "tools/list": partial(_list, "tools"),

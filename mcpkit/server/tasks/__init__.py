@@ -1,0 +1,1 @@
+"""The tasks extension. A task is a replay whose record is in the store, not in a token."""
