@@ -206,7 +206,15 @@ def test_a_stdio_server_imports_no_http_host_or_command_line_library(script):
         loaded = server.call("modules")["structuredContent"]
     unwanted = (
         *("httpx2", "uvicorn", "starlette", "click", "rich", "cryptography", "jsonschema", "trio"),
-        *("pydantic.", "joserfc", "sqlite3", "mcpkit.host", "mcpkit.client", "mcpkit.discovery", "mcpkit_"),
+        *(
+            "pydantic.",
+            "joserfc",
+            "sqlite3",
+            "mcpkit.host",
+            "mcpkit.client",
+            "mcpkit.discovery",
+            "mcpkit_",
+        ),
         *("mcpkit.server.legacy", "mcpkit.server.http", "mcpkit.cli."),
     )
     assert [name for name in loaded if name.startswith(unwanted)] == []

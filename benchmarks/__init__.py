@@ -1,0 +1,1 @@
+"""Run `make bench`, or `python -m benchmarks [PART ...]`."""
