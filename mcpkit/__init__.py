@@ -33,11 +33,13 @@ if TYPE_CHECKING:
         ToolResult,
     )
     from mcpkit.server import (
+        AccessLog,
         CallNext,
         Context,
         Depends,
         Identity,
         Limits,
+        RateLimit,
         Request,
         Server,
         folder,
@@ -64,11 +66,13 @@ else:
                 "ToolResult",
             ],
             "mcpkit.server": [
+                "AccessLog",
                 "CallNext",
                 "Context",
                 "Depends",
                 "Identity",
                 "Limits",
+                "RateLimit",
                 "Request",
                 "Server",
                 "folder",
@@ -81,6 +85,7 @@ else:
     )
 
 __all__ = [
+    "AccessLog",
     "Audio",
     "AuthError",
     "CallNext",
@@ -99,6 +104,7 @@ __all__ = [
     "McpkitError",
     "Message",
     "ProtocolError",
+    "RateLimit",
     "Request",
     "RequestTimeoutError",
     "ResourceContents",
