@@ -6,7 +6,7 @@ import errno
 import os
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import Any
 
@@ -53,6 +53,21 @@ def listen(host: str = HOST, port: int = PORT) -> socket.socket:
     return listener
 
 
+async def _close_idle(connections: Iterable[Any]) -> None:
+    """uvicorn never gives up on a client that dawdles over its headers, or takes no reply."""
+    before: set[tuple[object, ...]] = set()
+    while True:
+        await anyio.sleep(IDLE_SECONDS)
+        idle = {
+            (each.transport, each.cycle, each.transport.get_write_buffer_size())
+            for each in connections
+            if each.cycle is None or each.cycle.response_complete
+        }
+        for transport, *_ in idle.intersection(before):
+            transport.abort()
+        before = set(idle)
+
+
 async def serve(
     endpoint: Endpoint,
     *,
@@ -67,6 +82,10 @@ async def serve(
         raise ConfigError(
             "uvicorn runs on asyncio only. On trio, serve `server.asgi()` with Hypercorn."
         )
+    if host != HOST:  # Whoever is told to connect there must be let in.
+        name, public = str(host).strip("[]"), options.get("public", ())
+        public = [public] if isinstance(public, str) else public
+        options["public"] = [*public, f"[{name}]" if ":" in name else name]
     app = endpoint.asgi(**options)
     config = uvicorn.Config(
         app,
@@ -88,12 +107,14 @@ async def serve(
         try:
             async with app.lifespan():
                 await server.startup([listener])
+                reaper = Background(_close_idle, server.server_state.connections)
                 try:
                     name, port = listener.getsockname()[:2]
                     url = f"http://{f'[{name}]' if ':' in name else name}:{port}{app.path}"
                     _announce(f"{endpoint.name} is serving at {url}")
                     await server.main_loop()
                 finally:
+                    reaper.cancel()
                     closed = Background(server.shutdown)
         finally:
             if closed is not None:

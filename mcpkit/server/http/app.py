@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, Unpack
+from urllib.parse import quote
 
 from mcpkit.errors import DefinitionError, HttpError, ProtocolError
 from mcpkit.protocol.messages import Json, MessageError, encode, parse
@@ -28,7 +29,10 @@ from mcpkit.server.http.options import HttpOptions, Settings
 from mcpkit.server.http.sessions import Sessions
 from mcpkit.server.peer import is_modern, no_handshake
 from mcpkit.server.request import Caller, Request
+from mcpkit.support.endpoints import origin_of
 from mcpkit.support.loop import asyncio_loop
+
+QUICK_RUNS = 100
 
 _BOTH = b"application/json, text/event-stream"
 _MAX_REMEMBERED = 4096
@@ -49,8 +53,8 @@ class App:
         self._paths = {self._path or "/", f"{self._path}/"}
         self._documents = auth._metadata_paths if auth else frozenset()
         self._methods = b"GET, POST, DELETE" if endpoint.legacy else b"POST"
-        # For each method and name that has been served: whether it has always done without waiting.
-        self._quick: dict[tuple[str, bytes | None], bool] = {}
+        # How often each method and name has been served without waiting; -1 once it has waited.
+        self._quick_runs: dict[tuple[str, bytes], int] = {}
 
     @property
     def path(self) -> str:
@@ -151,9 +155,21 @@ class App:
             request = checked_request(message, caller, headers, endpoint.registry.features["tools"])
             await exchange.reply(await self._answer(exchange, request))
         except Refusal as refusal:
-            await exchange.refuse(refusal)
+            await exchange.refuse(self._under_mount(refusal, scope))
         except Interrupted:
             return None
+
+    def _under_mount(self, refusal: Refusal, scope: Scope) -> Refusal:
+        """An app mounted below the root gets no well-known path, so its challenges name its own."""
+        mount = scope.get("root_path", "")
+        if self._auth and self._documents and mount != scope.get("app_root_path", mount):
+            usual = self._auth._metadata_url
+            own = f"{origin_of(usual)}{quote(mount)}{min(self._documents, key=len)}"
+            refusal.headers = tuple(
+                (name, value.replace(usual.encode(), own.encode()))
+                for name, value in refusal.headers
+            )
+        return refusal
 
     def _is_legacy(self, message: Json, headers: dict[bytes, bytes]) -> bool:
         if message["method"] != "initialize":
@@ -169,20 +185,17 @@ class App:
         if not (counted := request.method != "subscriptions/listen"):
             binding.require_stream(exchange)
             hosting.listen_until(exchange, request._caller.end)
-        # A cancel scope cannot be put around work that has begun, so one is left out only for what
-        # has never waited. Should that wait after all, asyncio's own cancellation serves, once.
-        key = (request.method, exchange.headers.get(b"mcp-name"))
-        quick, fresh = self._quick.get(key), not exchange.waited
+        # A cancel scope cannot be put around work that has begun, so it is left out only for what
+        # has a long record of never waiting. If that waits after all, asyncio's own cancellation
+        # stands in, this once.
+        key = (request.method, exchange.headers.get(b"mcp-name", b""))
+        runs = -1 if exchange.waited else self._quick_runs.get(key, 0)
         hosting.calls += counted
         try:
-            if quick:
+            if runs >= QUICK_RUNS:
                 result = await endpoint.handle(request)
             else:
                 result = await exchange.stoppable(endpoint.handle, request)
-                if quick is None and fresh and len(key[1] or b"") <= _MAX_NAME_BYTES:
-                    if len(self._quick) >= _MAX_REMEMBERED:
-                        self._quick.clear()
-                    self._quick[key] = not exchange.waited
             return endpoint.complete(request.id, result)
         except Interrupted:
             raise
@@ -190,11 +203,17 @@ class App:
             outcome = endpoint.recover(error, request)
         finally:
             hosting.calls -= counted
-            if quick and fresh and exchange.waited:
-                self._quick[key] = False
+            if runs >= 0 and (runs < QUICK_RUNS or exchange.waited):
+                self._note_run(key, -1 if exchange.waited else runs + 1)
         if isinstance(outcome, ProtocolError):
             raise binding.refusal_for(outcome, self._auth)
         return endpoint.complete(request.id, outcome)
+
+    def _note_run(self, key: tuple[str, bytes], runs: int) -> None:
+        if len(self._quick_runs) >= _MAX_REMEMBERED:
+            self._quick_runs.clear()
+        if len(key[0]) + len(key[1]) <= _MAX_NAME_BYTES:
+            self._quick_runs[key] = runs
 
     async def _accept(self, exchange: Exchange, message: Json, caller: Caller) -> None:
         if self._endpoint.legacy and b"mcp-session-id" in exchange.headers:

@@ -24,6 +24,7 @@ from mcpkit.protocol.names import (
 from mcpkit.server.feature import Feature
 from mcpkit.server.http.exchange import RETRY_SOON, Exchange, Refusal
 from mcpkit.server.request import Caller, Request
+from mcpkit.support.endpoints import scopes_in
 from mcpkit.support.text import quoted
 
 if TYPE_CHECKING:
@@ -116,7 +117,8 @@ def refusal_for(error: ProtocolError, auth: Auth | None) -> Refusal:
     if error.code == FORBIDDEN:
         if auth is None or "requiredScopes" not in data:
             return Refusal(403, error)
-        return Refusal(403, error, Refusal.of(auth._forbidden(data["requiredScopes"])).headers)
+        challenge = Refusal.of(auth._forbidden(scopes_in(data["requiredScopes"])))
+        return Refusal(403, error, challenge.headers)
     if error.code == BUSY:
         wait = data.get("retryAfter")
         if isinstance(wait, int | float) and 0 < wait < 1e9:

@@ -18,6 +18,7 @@ from mcpkit.errors import HttpError, ProtocolError
 from mcpkit.protocol.messages import RequestId, error_response
 from mcpkit.protocol.names import FORBIDDEN, INTERNAL_ERROR, INVALID_REQUEST
 from mcpkit.server.http.options import Settings
+from mcpkit.support.callbacks import call_in_task
 from mcpkit.support.eager import resume
 from mcpkit.support.loop import Background, Promise, asyncio_loop
 
@@ -158,7 +159,7 @@ class Exchange:
         if loop is None or self._unsent:
             self._attend()
         else:
-            timer = loop.call_later(_UNWATCHED_SECONDS, self._attend_once)
+            timer = loop.call_later(_UNWATCHED_SECONDS, call_in_task, self._attend_once)
         try:
             try:
                 await resume(steps, signal)
@@ -170,7 +171,10 @@ class Exchange:
                     self._task.uncancel()
             if self._interrupted and not self._replied:
                 await self.refuse(self._farewell)
+            elif self._ended and self._writer is not None:
+                await self._writer.wait()
         finally:
+            self._replied = True
             if timer is not None:
                 timer.cancel()
             for task in (self._watcher, self._writer):
@@ -247,15 +251,15 @@ class Exchange:
             await self._room.wait()
 
     def write(self, events: bytes) -> None:
-        if self.gone or self._ended or self._interrupted or not self.takes_stream:
+        if self.gone or self._ended or not self.takes_stream:
             return
         if self._unsent is None:
             self._unsent = bytearray()
         self._unsent += events
         if self._written is not None:
             self._written.resolve(None)
-        elif self.waited:
-            self._attend_once()
+        elif self.waited and self._watcher is None:
+            call_in_task(self._attend_once)
 
     @property
     def needs_stream(self) -> bool:
@@ -271,7 +275,7 @@ class Exchange:
                     quiet = min(self._settings.keep_alive, self.closes_at - monotonic())
                     with anyio.move_on_after(quiet):
                         await self._written.wait()
-                if self._replied and not self._ended:  # The reply has gone as JSON.
+                if self.gone or (self._replied and not self._ended):  # Or sent as JSON.
                     return
                 data, self._unsent = bytes(self._unsent or b""), None
                 last = self._ended

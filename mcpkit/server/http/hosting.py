@@ -92,8 +92,7 @@ class Hosting:
         """A request has come with no lifespan event. That will do if no clean-up is at stake."""
         if self._stopped:
             raise Refusal(503, "The server is shutting down. Try again.", RETRY_SOON)
-        lifespan = self._endpoint.lifespan
-        if lifespan._fn is not None and threading.get_ident() not in lifespan._runs:
+        if _has_lifespan(self._endpoint):
             log.error(_NO_LIFESPAN)
             raise Refusal(500, _NO_LIFESPAN)
         if self._starting is None or self._starting.is_set():
@@ -135,6 +134,12 @@ class Hosting:
         with anyio.move_on_after(seconds):
             while self.waiting:
                 await anyio.sleep(0.01)
+
+
+def _has_lifespan(endpoint: Dispatcher) -> bool:
+    return endpoint.lifespan._fn is not None or any(
+        _has_lifespan(mount.child) for mount in endpoint.mounts
+    )
 
 
 @contextmanager

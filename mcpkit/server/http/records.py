@@ -19,6 +19,7 @@ from mcpkit.server.http.options import Settings
 from mcpkit.server.legacy.session import Session
 from mcpkit.server.request import Identity, principal
 from mcpkit.server.stores.base import StoreError
+from mcpkit.support.callbacks import call_in_task
 from mcpkit.support.loop import Background
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ class Records:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            if self._endpoint.legacy and getattr(self._endpoint, "store_url", None):
+            if self._endpoint.legacy and self._endpoint.store_url:
                 self.store = self._endpoint.store
                 await stack.enter_async_context(self.store.subscribed(_TOPIC, self._on_notice))
             stack.callback(Background(self._sweep).cancel)
@@ -117,9 +118,13 @@ class Records:
     async def create(self, session: Session, identity: Identity | None) -> str:
         id = os.urandom(24).hex()
         key, record = _key(id.encode()), record_of(session, principal(identity), 0)
-        if self.store:
-            await self.store.put(key, record, self._ttl)
-        await self._keep(Live(key, record, self._endpoint))
+        await self._keep(live := Live(key, record, self._endpoint))
+        try:
+            if self.store:
+                await self.store.put(key, record, self._ttl)
+        except BaseException:
+            self._drop(live)
+            raise
         return id
 
     async def _keep(self, live: Live) -> None:
@@ -128,8 +133,6 @@ class Records:
             idle = next((each for each in self._known.values() if not each.exchanges), None)
             idle = idle or next((each for each in self._known.values() if not each.connected), None)
             if idle is None:
-                if self.store and not live.revision:
-                    await self.store.delete(live.key)
                 problem = f"The server has its limit of {self._limit:,} sessions. Try again later."
                 raise Refusal(503, problem, RETRY_SOON)
         self._known[live.key] = live
@@ -172,8 +175,11 @@ class Records:
         if live.key in self._known:
             self._known.move_to_end(live.key)
 
+    def _due(self, live: Live) -> bool:
+        return live.key in self._known and monotonic() - live.renewed > self._timeout * _RENEWAL
+
     async def _renew(self, live: Live) -> None:
-        if self.store and monotonic() - live.renewed > self._timeout * _RENEWAL:
+        if self.store and self._due(live):
             live.renewed = monotonic()
             with suppress(StoreError):
                 await self.store.swap(live.key, live.record, live.record, self._ttl)
@@ -205,14 +211,20 @@ class Records:
         while True:
             await anyio.sleep(min(self._timeout * _RENEWAL, 60))
             for live in list(self._known.values()):
-                if live.connected:
-                    self.touch(live)
-                    await self._renew(live)
-                elif self._expired(live):
-                    with suppress(StoreError):
-                        # Its client may be following a call of ours through another replica.
-                        if not (self.store and live.exchanges and await self.store.get(live.key)):
-                            self._drop(live)
+                with suppress(StoreError, Refusal):
+                    await self._tend(live)
+
+    async def _tend(self, live: Live) -> None:
+        if live.connected:
+            self.touch(live)
+            if self.store and self._due(live):
+                await self._fetch(self.store, live.key, live.owner)  # A notice may have been lost.
+                await self._renew(live)
+        elif self._expired(live):
+            # Its client may be following a call of ours through another replica.
+            elsewhere = self.store and live.exchanges and await self.store.get(live.key)
+            if not elsewhere:
+                self._drop(live)
 
     def _notice(self, live: Live, kind: str, members: Json) -> bytes:
         head = {"format": FORMAT, "from": self._name, "session": live.key, "kind": kind}
@@ -227,8 +239,11 @@ class Records:
         """The same, in order, without waiting and with no word of failure."""
         if self.store:
             self._unpublished.append(self._notice(live, kind, members))
-            if self._publisher is None or self._publisher.done:
-                self._publisher = Background(self._publish, self.store)
+            call_in_task(self._start_publishing)
+
+    def _start_publishing(self) -> None:
+        if self._publisher is None or self._publisher.done:
+            self._publisher = Background(self._publish, self.store)
 
     async def _publish(self, store: StoreAccess) -> None:
         while self._unpublished:

@@ -15,6 +15,8 @@ from mcpkit.errors import ConfigError, DefinitionError
 from mcpkit.server.process import _handling
 
 POLL_SECONDS = 0.05
+# How long a child may take to import the file, and again to run its lifespan.
+START_SECONDS = 300.0
 
 
 def say(text: str) -> None:

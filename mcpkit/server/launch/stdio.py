@@ -15,7 +15,14 @@ from mcpkit.errors import McpkitError, ProtocolError
 from mcpkit.protocol.content import present
 from mcpkit.protocol.messages import Json, RequestId, encode, error_response, notification, parse
 from mcpkit.protocol.names import INTERNAL_ERROR, LIST_CHANGES, SUBSCRIPTION_KEY
-from mcpkit.server.launch.events import POLL_SECONDS, Events, file_of, say, supervising
+from mcpkit.server.launch.events import (
+    POLL_SECONDS,
+    START_SECONDS,
+    Events,
+    file_of,
+    say,
+    supervising,
+)
 from mcpkit.server.loader import load_server
 from mcpkit.support.text import printable
 from mcpkit.transports.stdio_server import claim_stdio
@@ -150,8 +157,9 @@ class _Relay:
         assert child.stdout is not None
         importing = threading.Thread(target=child.stdout.peek, daemon=True)  # type: ignore[attr-defined]
         importing.start()
+        deadline = time.monotonic() + START_SECONDS
         while importing.is_alive():
-            if self._events.signals:
+            if self._events.signals or time.monotonic() > deadline:
                 child.kill()
             importing.join(POLL_SECONDS)
         if not child.stdout.read(1):

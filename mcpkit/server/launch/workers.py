@@ -18,7 +18,14 @@ import anyio
 
 from mcpkit.errors import McpkitError
 from mcpkit.plugin.manager import plugins
-from mcpkit.server.launch.events import POLL_SECONDS, Events, file_of, say, supervising
+from mcpkit.server.launch.events import (
+    POLL_SECONDS,
+    START_SECONDS,
+    Events,
+    file_of,
+    say,
+    supervising,
+)
 from mcpkit.server.lifespan import CLEANUP_SECONDS
 from mcpkit.server.loader import load_server
 from mcpkit.server.process import run_until_stopped
@@ -26,8 +33,6 @@ from mcpkit.server.stores.builtin import private_url
 from mcpkit.support.loop import threadsafe_caller
 from mcpkit.support.text import printable
 
-# How long a worker may take to import the file, and again to run its lifespan.
-START_SECONDS = 300.0
 _RESTART_SECONDS = 1.0
 
 
@@ -40,7 +45,7 @@ def run_workers(
         if transport == "http":
             from mcpkit.transports.http_server import listen
 
-            address = {key: options.pop(key) for key in ("host", "port") if key in options}
+            address = {key: options[key] for key in ("host", "port") if key in options}
             options["sock"] = stack.enter_context(listen(**address))
             if count > 1 and not os.environ.get("MCPKIT_STORE"):
                 where = options["sock"].getsockname()[:2]

@@ -3,11 +3,13 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from mcpkit.protocol.names import CAPABILITIES_KEY, MODERN_VERSION, VERSION_KEY
 from tests.peers import MCPKIT
@@ -105,6 +107,19 @@ def handshake(http, url, version="2025-11-25", headers=None):
     assert response.status_code == 200, response.text
     id = response.headers["mcp-session-id"]
     return headers | {"mcp-session-id": id, "mcp-protocol-version": version}
+
+
+def raw(url, request, body=None, length=None):
+    """A socket that has sent `request`."""
+    body = json.dumps(request["json"]).encode() if body is None else body
+    headers = {"host": "localhost", "content-length": length or len(body)} | request["headers"]
+    head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    connection.settimeout(60)
+    connection.connect(("127.0.0.1", urlsplit(url).port))
+    connection.sendall(f"POST /mcp HTTP/1.1\r\n{head}\r\n".encode() + body)
+    return connection
 
 
 def events(response):

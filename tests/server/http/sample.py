@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from collections import Counter
 from typing import Annotated
 
@@ -77,6 +78,14 @@ def build(**options):
                 seen[f"finished {name}"] += 1
         finally:
             seen[f"left {name}"] += 1
+        return "released"
+
+    @server.tool
+    def threaded(ctx: Context) -> str:
+        ctx.progress(1)
+        while not (ctx.cancelled or seen["released thread"]):
+            time.sleep(0.01)
+        seen["left thread"] += 1
         return "released"
 
     @server.tool

@@ -13,6 +13,7 @@ from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
 from mcpkit import DefinitionError, Limits
+from mcpkit.server.http.app import QUICK_RUNS
 from tests.server.http.helpers import BASE, PROGRESS, call, handshake, legacy, modern, text
 from tests.server.http.sample import auth, build
 
@@ -72,7 +73,8 @@ async def test_a_disconnect_cancels(was_quick):
     async with app.lifespan(), anyio.create_task_group() as tasks:
         if was_quick:
             seen["released a"] = 1
-            await Visit(app, call("hold", name="a")).run()
+            for _ in range(QUICK_RUNS):
+                await Visit(app, call("hold", name="a")).run()
         visit = Visit(app, call("hold", name="b"))
         tasks.start_soon(visit.run)
         await until(lambda: seen["began b"])
@@ -112,7 +114,8 @@ def test_a_quick_call_makes_no_task_scope_or_timer(monkeypatch):
     async def main():
         app = build()[0].asgi()
         async with app.lifespan():
-            await Visit(app, call("add", a=1, b=2)).run()
+            for _ in range(QUICK_RUNS):
+                await Visit(app, call("add", a=1, b=2)).run()
             visit, loop = Visit(app, call("add", a=2, b=2)), asyncio.get_running_loop()
             with monkeypatch.context() as patch:
                 for holder, name in (
@@ -177,6 +180,14 @@ def test_a_mount_that_would_skip_a_lifespan_says_what_to_add():
         with client_of(app) as http:
             assert outcome in http.post("/mcp", **call("state")).text
     assert (seen["opened"], seen["closed"]) == (1, 1)
+
+
+def test_a_mounted_app_challenges_with_a_url_that_it_serves():
+    app = FastAPI()
+    app.mount("/mcp", build(lifespan=None)[0].asgi(auth=auth()))
+    with client_of(app) as http:
+        challenge = http.post("/mcp/", **call("add")).headers["www-authenticate"]
+        assert http.get(challenge.split('"')[1]).json()["resource"] == "https://mcp.example.com/mcp"
 
 
 def test_attach_needs_a_router():

@@ -1,8 +1,6 @@
 """Revision 2026-07-28 over a real socket."""
 
 import json
-import socket
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -14,25 +12,13 @@ from tests.server.http.helpers import (
     call,
     messages,
     modern,
+    raw,
     reply,
     sample,
     seen,
     text,
     until,
 )
-
-
-def raw(url, request, body=None, length=None):
-    """A socket that has sent `request`."""
-    body = json.dumps(request["json"]).encode() if body is None else body
-    headers = {"host": "localhost", "content-length": length or len(body)} | request["headers"]
-    head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-    connection = socket.socket()
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    connection.settimeout(60)
-    connection.connect(("127.0.0.1", urlsplit(url).port))
-    connection.sendall(f"POST /mcp HTTP/1.1\r\n{head}\r\n".encode() + body)
-    return connection
 
 
 @pytest.mark.parametrize("suffix", ["", "/"])

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import anyio
@@ -20,9 +21,11 @@ from tests.server.http.helpers import (
     legacy,
     messages,
     modern,
+    raw,
     reply,
     running,
     sample,
+    seen,
     text,
     until,
 )
@@ -73,6 +76,18 @@ def test_sigterm_lets_calls_finish_and_closes_listeners(http, start, status):
         assert "Traceback" not in server.log
 
 
+def test_waiting_calls_under_plain_uvicorn(http):
+    with under_uvicorn() as server:
+        url = server.url + "/mcp"
+        with http.stream("POST", url, **call("threaded", meta=PROGRESS)) as stream:
+            assert next(messages(stream))["params"]["progress"] == 1
+        until(lambda: seen(http, url, "left thread"))
+        with raw(url, call("hold", name="a")):
+            until(lambda: seen(http, url, "began a"))
+        until(lambda: seen(http, url, "left a"))
+    assert "Traceback" not in server.final_log
+
+
 def test_a_stuck_call_gets_an_error_after_the_grace(http):
     with sample(limits={"shutdown_grace": 0.1}) as server:
         with http.stream("POST", server.url, **call("hold", meta=PROGRESS, name="a")) as stuck:
@@ -103,6 +118,25 @@ def test_wrong_usage(project, flags, status, cure):
     (project / "s.py").write_text(NUMBER.format(1))
     done = run_cli("run", "s.py", *flags.split())
     assert (done.returncode, done.stderr.count(cure)) == (status, 1), done.stderr
+
+
+@pytest.mark.parametrize("parser", ["httptools", "h11"])
+def test_a_client_that_never_finishes_its_headers_is_dropped(http, parser):
+    code = (
+        f"import sys; sys.modules.update({ ({'httptools': None} if parser == 'h11' else {}) }); "
+        "from mcpkit.transports import http_server; http_server.IDLE_SECONDS = 0.5; "
+        "from tests.server.http.sample import build; build()[0].run('http', port=0)"
+    )
+    with (
+        running([sys.executable, "-c", code], cwd=ROOT) as server,
+        http.stream("POST", server.url, **call("hold", meta=PROGRESS, name="a")) as held,
+        socket.create_connection(("127.0.0.1", urlsplit(server.url).port), 60) as dawdler,
+    ):
+        dawdler.sendall(b"POST /mcp HTTP/1.1\r\nHost: local")
+        with suppress(ConnectionResetError):
+            assert dawdler.recv(1) == b""
+        http.post(server.url, **call("release", name="a"))
+        assert text(held) == "released"
 
 
 def ask_then_answer(http, asking, answering):

@@ -1,8 +1,9 @@
 """Handshake-era clients: on one process, and on replicas that take turns with every request."""
 
 import itertools
+import sqlite3
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -32,7 +33,8 @@ def urls(request, url, tmp_path_factory):
     with ExitStack() as stack:
         servers = [stack.enter_context(sample(env=store)) for _ in range(2)]
         yield [server.url for server in servers]
-    assert not any("Traceback" in server.final_log for server in servers)
+    for server in servers:
+        assert "Traceback" not in server.final_log, server.final_log
 
 
 def tool(session, name_, id=1, **arguments):
@@ -207,10 +209,15 @@ def test_sessions_expire_unless_a_stream_is_open(http, tmp_path, shared):
 
 
 def test_plain_calls_go_on_without_the_store(http, tmp_path):
-    store = tmp_path / "broken.db"
-    store.write_bytes(b"This is no database." * 100)
-    with sample(env={"MCPKIT_STORE": f"sqlite:///{store}"}) as server:
+    store = tmp_path / "shared.db"
+    with (
+        sample(env={"MCPKIT_STORE": f"sqlite:///{store}"}) as server,
+        closing(sqlite3.connect(store, timeout=60)) as jam,
+    ):
+        jam.execute("BEGIN EXCLUSIVE")
         assert text(http.post(server.url, **call("add", a=1, b=2))) == "3"
         assert http.get(server.url.replace("/mcp", "/health")).status_code == 200
         hello = http.post(server.url, **legacy(BASE, "initialize", protocolVersion="2025-11-25"))
         assert (hello.status_code, "store is unavailable" in hello.text) == (503, True)
+        jam.rollback()
+        assert http.post(server.url, **legacy(handshake(http, server.url), "ping")).is_success
