@@ -195,6 +195,8 @@ class Dispatcher:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        if self.store_url:
+            await self.store.open()
         async with self.lifespan.running(), self._serving.running():
             yield
 
@@ -207,7 +209,6 @@ class Dispatcher:
             if self.store_url:
                 from mcpkit.server.stores.relay import Relay
 
-                await self.store.open()
                 await stack.enter_async_context(Relay(self.changes, self.store).running())
             stack.push_async_callback(self._stop_tasks)
             if self.has_tasks and self.store_url:

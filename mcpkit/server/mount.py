@@ -94,16 +94,16 @@ def _contains(outer: Dispatcher, inner: Dispatcher) -> bool:
 
 
 class MountedRequest(Request):
-    """A request under the name that a mounted server knows. `served_by` is the outermost one."""
+    """A request under the name that a mounted server knows. `_served_by` is the outermost one."""
 
-    __slots__ = ("prefix", "served_by")
+    __slots__ = ("_prefix", "_served_by")
 
     def __init__(self, outer: Request, mount: Mount, params: Json) -> None:
         for name in Request.__slots__:
             setattr(self, name, getattr(outer, name))
         self.params = params
-        self.prefix: str = getattr(outer, "prefix", "") + mount.prefix
-        self.served_by: Dispatcher = getattr(outer, "served_by", mount.parent)
+        self._prefix: str = getattr(outer, "_prefix", "") + mount.prefix
+        self._served_by: Dispatcher = getattr(outer, "_served_by", mount.parent)
 
 
 class Mounted(ResourceFeature):

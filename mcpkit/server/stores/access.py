@@ -32,6 +32,8 @@ RETRY_SECONDS = 0.5
 RECONNECTED = "reconnected"
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]{0,30})://")
+# Plugins load on one thread at a time.
+_finding = threading.Lock()
 
 
 class StoreAccess:
@@ -61,7 +63,9 @@ class StoreAccess:
                     raise ConfigError(
                         "The store must be a URL, such as sqlite:///store.db or redis://host:6379."
                     )
-                self._store = plugins().find("mcpkit_stores", scheme[1].lower(), "store").open(url)
+                with _finding:
+                    backend = plugins().find("mcpkit_stores", scheme[1].lower(), "store")
+                self._store = backend.open(url)
             return self._store
 
     async def open(self) -> None:

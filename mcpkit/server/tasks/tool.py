@@ -78,7 +78,7 @@ class TaskTool(Tool):
             return state
         name = self.name
         if isinstance(request, MountedRequest):
-            name, endpoint = request.prefix + name, request.served_by
+            name, endpoint = request._prefix + name, request._served_by
         idempotent = bool(self.options.get("idempotent"))
         return await endpoint.tasks.create(name, idempotent, request, state)
 

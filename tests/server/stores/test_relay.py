@@ -1,0 +1,46 @@
+import anyio
+import pytest
+
+from mcpkit import Server
+from tests.server.stores.services import PASSWORD, Redis, eventually
+from tests.server.wire import modern, wire
+
+pytestmark = pytest.mark.anyio
+
+
+async def listen(client, *uris):
+    wanted = {"toolsListChanged": True, "resourceSubscriptions": list(uris)}
+    await client.send(modern("l", "subscriptions/listen", notifications=wanted))
+    await client.receive()
+
+
+async def next_uri(client):
+    return (await client.receive())["params"].get("uri")
+
+
+async def test_changes_reach_the_replicas_once_and_no_other_server(store_url):
+    a, b, stranger = (Server(name, store=store_url) for name in ("s", "s", "stranger"))
+    async with wire(a) as near, wire(b) as far, wire(stranger) as outsider:
+        for client in (near, far, outsider):
+            await listen(client, "x://1", "x://2")
+        await anyio.to_thread.run_sync(a.resource_updated, "x://1")
+        assert [await next_uri(near), await next_uri(far)] == ["x://1"] * 2
+        b.resource_updated("x://2")
+        assert [await next_uri(near), await next_uri(far)] == ["x://2"] * 2
+        a.tool(lambda: 1, name="new")
+        assert (await far.receive())["method"] == "notifications/tools/list_changed"
+        stranger.resource_updated("x://2")
+        assert await next_uri(outsider) == "x://2"
+
+
+async def test_a_server_starts_without_redis_and_makes_up_for_the_outage(tmp_path, caplog):
+    service = Redis(tmp_path)
+    a, b = Server("s", store=service.url), Server("s", store=service.url)
+    async with wire(a), wire(b) as far:
+        await listen(far, "x://1")
+        a.resource_updated("x://1")
+        await eventually(lambda: "The store is unavailable: Redis" in caplog.text)
+        with service:
+            while await next_uri(far) != "x://1":
+                pass
+    assert PASSWORD not in caplog.text

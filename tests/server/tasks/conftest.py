@@ -1,0 +1,1 @@
+from tests.server.stores.fixtures import shared_redis, store_url  # noqa: F401
