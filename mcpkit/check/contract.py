@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from mcpkit.check.probe import KINDS, Lists, Probe, meta
+from mcpkit.check.probe import EVERY_CAPABILITY, KINDS, Lists, Probe, greeting, meta
 from mcpkit.check.report import Report
 from mcpkit.check.wire import Reply
 from mcpkit.errors import McpkitError
@@ -125,6 +125,21 @@ async def check_refusals(probe: Probe, method: str, strict_at_first: bool) -> No
         probe.modern = True
         if reply and reply.result and "resultType" in reply.result:
             add("meta-validation", f"{what} got a {MODERN_VERSION} result.")
+
+
+async def check_after_handshake(probe: Probe, method: str, strict_at_first: bool) -> None:
+    """A server of both eras must not let a handshake stand in for a request's own `_meta`."""
+    if not (probe.alive and strict_at_first):
+        return
+    ask, seconds = probe.wire.ask, _patience(probe)
+    with suppress(McpkitError):  # It owes an older client nothing.
+        if (await ask("initialize", greeting(EVERY_CAPABILITY), seconds)).result is not None:
+            reply = await ask(method, without(CAPABILITIES_KEY), seconds)
+            if reply.result and "resultType" in reply.result:
+                seen = (
+                    f"{method} without clientCapabilities is served once initialize has had them."
+                )
+                probe.report.add("remembered-capabilities", seen)
 
 
 async def check_reading(probe: Probe, resources: list[Json] | None) -> None:

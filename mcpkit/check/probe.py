@@ -14,7 +14,13 @@ from mcpkit.client.client import MAX_PAGES
 from mcpkit.errors import McpkitError, RequestTimeoutError
 from mcpkit.protocol.content import optional
 from mcpkit.protocol.messages import Json
-from mcpkit.protocol.names import CAPABILITIES_KEY, CLIENT_INFO_KEY, MODERN_VERSION, VERSION_KEY
+from mcpkit.protocol.names import (
+    CAPABILITIES_KEY,
+    CLIENT_INFO_KEY,
+    LEGACY_VERSIONS,
+    MODERN_VERSION,
+    VERSION_KEY,
+)
 from mcpkit.support.text import quoted
 
 CLIENT_INFO = {"name": "mcpkit-check", "version": __version__}
@@ -48,6 +54,14 @@ def meta(capabilities: Json | None = None) -> Json:
     }
 
 
+def greeting(capabilities: Json) -> Json:
+    return {
+        "protocolVersion": LEGACY_VERSIONS[0],
+        "capabilities": capabilities,
+        "clientInfo": CLIENT_INFO,
+    }
+
+
 class Probe:
     def __init__(self, wire: Wire, timeout: float, *, modern: bool) -> None:
         self.wire = wire
@@ -55,6 +69,8 @@ class Probe:
         self.timeout = timeout
         self.modern = modern
         self._silences = 0
+        # Added to a failed list's finding, when the circumstances may be the cause.
+        self.circumstance = ""
 
     @property
     def alive(self) -> bool:
@@ -143,7 +159,7 @@ class Probe:
                 # Templates have no capability of their own, so a server may lack the method.
                 if name != "templates" or page is not None:
                     got = reply if page is None else f'no "{kind.member}" array'
-                    self.report.add("listing", f"{kind.method} got {got}.")
+                    self.report.add("listing", f"{kind.method} got {got}{self.circumstance}.")
                 return None
             items += page[kind.member]
             scopes.add(str(page.get("cacheScope")))

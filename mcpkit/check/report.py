@@ -29,8 +29,8 @@ def _warning(fix: str) -> Rule:
 # The ids are public: people name them in --ignore and read them from --json.
 RULES = {
     "unreachable": _error(
-        "Make sure that the target starts an MCP server on stdio, or is the URL of one. "
-        "Raise --timeout if it starts slowly."
+        "Make sure that the target is the URL of an MCP server, or starts one on stdio: "
+        "a script must call its server's run(). Raise --timeout if it starts slowly."
     ),
     "handshake-only": _error(
         f"Upgrade to an SDK that serves {MODERN_VERSION}. To check the rest until then, "

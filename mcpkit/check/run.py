@@ -12,7 +12,7 @@ import anyio
 from mcpkit.check import contract
 from mcpkit.check.calls import check_call
 from mcpkit.check.http_wire import HttpWire
-from mcpkit.check.probe import CLIENT_INFO, EVERY_CAPABILITY, Lists, Probe, meta
+from mcpkit.check.probe import EVERY_CAPABILITY, KINDS, Lists, Probe, greeting, meta
 from mcpkit.check.quality import check_quality
 from mcpkit.check.report import Report
 from mcpkit.check.wire import ConnectionWire, Reply, Wire
@@ -85,7 +85,7 @@ class Check:
                 raise discovery if isinstance(discovery, McpkitError) else handshake  # type: ignore[misc]
             # On a new connection, because some older servers do not survive the probe.
             async with self._wire(ConnectionWire) as wire:
-                handshake = await _outcome(wire, *_HANDSHAKE, self.timeout)
+                handshake = await _outcome(wire, "initialize", greeting({}), self.timeout)
                 if _is_legacy(handshake):
                     return await self._legacy(wire, handshake, discovery)
             if isinstance(discovery, McpkitError):
@@ -104,7 +104,7 @@ class Check:
             nonlocal handshake
             await anyio.sleep(patience := min(PROBE_SECONDS, self.timeout / 3))
             handshake = Reply({})
-            handshake = await _outcome(wire, *_HANDSHAKE, self.timeout)
+            handshake = await _outcome(wire, "initialize", greeting({}), self.timeout)
             if _is_legacy(handshake):
                 group.cancel_scope.deadline = anyio.current_time() + patience
 
@@ -181,15 +181,16 @@ class Check:
         if probe.alive:
             await wire.close()  # Two processes at once might fight over a lock or a port.
             steady = {name: items for name, items in lists.items() if name not in remembered}
-            await self._second_connection(offered, method or "server/discover", steady)
+            await self._second_connection(method or "server/discover", steady)
         return lists if lists or probe.alive else None
 
-    async def _second_connection(self, offered: Json, method: str, lists: Lists) -> None:
+    async def _second_connection(self, method: str, lists: Lists) -> None:
         async with self._wire() as wire:
             probe = Probe(wire, self.timeout, modern=True)
             what = f"{method} without clientCapabilities, as a connection's first request,"
             first = await probe.ask(method, contract.without(CAPABILITIES_KEY), what)
-            # No discovery comes first, as none need.
+            probe.circumstance = " on a connection that did not open with server/discover"
+            offered: Json = {KINDS[name].capability: {} for name in lists}
             here = "on a new connection" if self._is_http else "after a restart"
             contract.compare(self.report, lists, await probe.lists(offered), here)
             await probe.ask(method, {"_meta": meta(EVERY_CAPABILITY)})
@@ -198,17 +199,12 @@ class Check:
                 await contract.check_origin(probe, method)
             await contract.check_refusals(probe, method, bool(first and first.error))
             if isinstance(wire, ConnectionWire):
+                await contract.check_after_handshake(probe, method, bool(first and first.error))
                 await wire.check_exit()
 
     async def _finish(self, probe: Probe, lists: Lists) -> None:
         for name, arguments in self.calls:
             await check_call(probe, lists.get("tools", []), name, arguments)
-
-
-_HANDSHAKE: tuple[str, Json] = (
-    "initialize",
-    {"protocolVersion": LEGACY_VERSIONS[0], "capabilities": {}, "clientInfo": CLIENT_INFO},
-)
 
 
 async def _outcome(wire: Wire, method: str, params: Json, seconds: float) -> Outcome:

@@ -28,7 +28,7 @@ def find_target(
     if config is None and file.endswith(".py") and _is_file(file):
         launcher = [] if file == text and _runs_itself(Path(file)) else ["-m", "mcpkit", "run"]
         path = str(Path(file).absolute()) + text.removeprefix(file)
-        return ServerConfig(command=sys.executable, args=[*launcher, path])
+        return ServerConfig(Path(file).stem, command=sys.executable, args=[*launcher, path])
     try:
         entry = discover(config=config, trust_all=trust_all).find(text)
     except ConfigError as unknown:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 from dataclasses import replace
 from math import isnan
@@ -16,7 +15,7 @@ from mcpkit.check.report import RULES, Report
 from mcpkit.check.run import Check
 from mcpkit.check.target import find_target
 from mcpkit.cli import output
-from mcpkit.cli.hosting import handling
+from mcpkit.cli.hosting import _SIGNALS, handling
 from mcpkit.cli.sources import source_options, terminal_inputs
 from mcpkit.discovery import Entry
 from mcpkit.discovery.options import parse_headers
@@ -120,7 +119,7 @@ def check_command(
             received.append(number)
             on_loop(scope.cancel)
 
-        with handling([signal.SIGINT, signal.SIGTERM], stop), scope:
+        with handling(_SIGNALS, stop), scope:
             ready = await secrets.resolve(server, entry)
             auth = secrets.http_auth(ready) if is_remote(ready) else None
             await Check(ready, report, timeout, auth, calls).run()

@@ -63,6 +63,7 @@ class Raw:
     def __init__(self, words):
         self.faults = dict(word.partition("=")[::2] for word in words)
         self.declared = None
+        self.discovered = False
         self.listings = 0
 
     def __contains__(self, fault):
@@ -97,6 +98,12 @@ class Raw:
 
     def serve(self, method, params):
         meta = params.get("_meta", {})
+        if method == "initialize" and "keeps-handshake" in self:
+            self.faults["remembers"] = ""
+            return self.serve_legacy(method, params)
+        self.discovered |= method == "server/discover"
+        if "needs-discovery" in self and not self.discovered:
+            raise Refusal(-32602)
         if VERSION not in meta and "needs-no-version" not in self:
             raise Refusal(-32602)
         if meta.get(VERSION, REVISION) != REVISION and "any-version" not in self:
@@ -217,8 +224,9 @@ def serve_http(raw):
             reply = raw.answer(request)
             if reply and "result" in reply and not self.headers_match(request):
                 reply = {"jsonrpc": "2.0", "error": {"code": -32020, "message": "Mismatch."}}
-            code = (reply or {}).get("error", {}).get("code")
-            status = {None: 200 if reply else 202, -32601: 404}.get(code, 400)
+            error = (reply or {}).get("error")
+            code = str(error.get("code")) if isinstance(error, dict) else None
+            status = {None: 200 if reply else 202, "-32601": 404}.get(code, 400)
             body = json.dumps(reply).encode()
             if "streams" in raw and status == 200:
                 return self.respond(200, b": hello\n\ndata: %b\n\n" % body, "text/event-stream")

@@ -57,7 +57,7 @@ def test_the_example_is_clean_over_http():
             report = cli(url, "--call", 'create {"title": "Milk"}', "--call", 'delete {"id": 1}')
         finally:
             process.kill()
-    assert rules(report) <= {"tool-call"}
+    assert report["findings"] == []
     assert report["server"]["transport"] == "http"
 
 

@@ -49,8 +49,10 @@ def test_typescript_sdk(transport, monkeypatch):
     source = Path(__file__).with_name("ts_server.mjs").read_text()
     with serving([node(), "--input-type=module", "-e", source], transport) as config:
         report = check(config, calls=ADD)
-    # Its Origin check is a separate piece, which this server leaves out.
-    assert rules(report) == ({"origin-validation"} if config.url else set()), messages(report)
+    # Its Origin check is a separate piece, which this server leaves out. On stdio it checks the
+    # revision of a connection's first request only.
+    expected = "origin-validation" if config.url else "version-validation"
+    assert rules(report) == {expected}, messages(report)
 
 
 @pytest.mark.parametrize("transport", ["stdio", "streamableHttp", "sse"])
@@ -59,5 +61,5 @@ def test_server_everything(transport):
     command = [program, "--require", str(INTEROP / "loopback.cjs"), script, transport]
     with serving(command, transport, node_env()) as config:
         report = check(config, calls=[("get-sum", {"a": 1, "b": 2})])
-    assert rules(report) == {"handshake-only"}, messages(report)
+    assert rules(report) == {"handshake-only", "missing-parameter-description"}, messages(report)
     assert report["counts"]["tools"] > 10

@@ -27,6 +27,7 @@ STDIO = [
     ("old-not-found", "unknown-resource", "-32002"),
     ("empty-read", "unknown-resource", "no contents"),
     ("remembers", "remembered-capabilities", "refused at first"),
+    ("keeps-handshake", "remembered-capabilities", "once initialize has had them"),
     ("sticky asking-tool", "remembered-capabilities", "and stayed so"),
     ("no-result-type", "result-type", 'tools/list has no "resultType"'),
     ("no-hints", "cache-hints", 'server/discover has no "cacheScope"'),
@@ -140,6 +141,10 @@ def test_a_tool_is_called_only_when_named_and_then_once(tmp_path, era):
     assert "tools/call" not in log.read_text()
     check(raw(era, f"log={log}"), calls=[("add", {"n": 1})])
     assert [r["params"]["name"] for r in logged(log) if r["method"] == "tools/call"] == ["add"]
+
+
+def test_a_server_that_needs_discovery_first_is_told_so():
+    assert "did not open with server/discover" in messages(check(raw("needs-discovery")))
 
 
 def test_one_unanswered_request_does_not_end_the_check(monkeypatch):
