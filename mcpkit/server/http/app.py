@@ -13,7 +13,7 @@ from mcpkit.protocol.names import BUSY, MODERN_VERSION
 from mcpkit.server.dispatch import Dispatcher
 from mcpkit.server.http import binding
 from mcpkit.server.http.access import Access
-from mcpkit.server.http.binding import MODERN_HEADER, checked_request
+from mcpkit.server.http.binding import MODERN_HEADER, Routes
 from mcpkit.server.http.exchange import (
     RETRY_SOON,
     Exchange,
@@ -30,13 +30,10 @@ from mcpkit.server.http.sessions import Sessions
 from mcpkit.server.peer import is_modern, no_handshake
 from mcpkit.server.request import Caller, Request
 from mcpkit.support.endpoints import origin_of
-from mcpkit.support.loop import asyncio_loop
 
 QUICK_RUNS = 100
 
 _BOTH = b"application/json, text/event-stream"
-_MAX_REMEMBERED = 4096
-_MAX_NAME_BYTES = 256
 
 
 class App:
@@ -53,8 +50,7 @@ class App:
         self._paths = {self._path or "/", f"{self._path}/"}
         self._documents = auth._metadata_paths if auth else frozenset()
         self._methods = b"GET, POST, DELETE" if endpoint.legacy else b"POST"
-        # How often each method and name has been served without waiting; -1 once it has waited.
-        self._quick_runs: dict[tuple[str, bytes], int] = {}
+        self._routes = Routes(endpoint.registry.features["tools"])
 
     @property
     def path(self) -> str:
@@ -93,18 +89,17 @@ class App:
                 await send({"type": "websocket.close"})
             return
         exchange = Exchange(scope, receive, send, self._settings)
-        steps = self._serve(exchange) if asyncio_loop() else self._serve_on_trio(exchange)
-        try:
-            signal = steps.send(None)
-        except StopIteration:
-            return
-        self._hosting.waiting.add(exchange)
-        try:
-            await exchange.carry_on(steps, signal)
-        finally:
-            self._hosting.waiting.discard(exchange)
+        hosting = self._hosting
+        steps = self._serve(exchange) if hosting.on_asyncio else self._serve_in_scope(exchange)
+        for signal in steps.__await__():  # Entered only if the request has to wait.
+            hosting.waiting.add(exchange)
+            try:
+                await exchange.carry_on(steps, signal)
+            finally:
+                hosting.waiting.discard(exchange)
+            break
 
-    async def _serve_on_trio(self, exchange: Exchange) -> None:
+    async def _serve_in_scope(self, exchange: Exchange) -> None:
         """Trio can cancel nothing that is outside a scope."""
         try:
             await exchange.stoppable(self._serve, exchange)
@@ -112,7 +107,9 @@ class App:
             return
 
     async def _serve(self, exchange: Exchange) -> None:
-        scope, headers, endpoint = exchange.scope, exchange.headers, self._endpoint
+        """The usual request runs through this one function, since each call costs a few percent."""
+        scope, headers = exchange.scope, exchange.headers
+        endpoint, hosting = self._endpoint, self._hosting
         try:
             if scope["path"] not in self._paths and await self._serve_elsewhere(exchange):
                 return None
@@ -120,10 +117,11 @@ class App:
                 self._access.check(exchange)
             if scope["method"] == "OPTIONS":
                 return await self._preflight(exchange)
-            if not self._hosting.ready:
-                await self._hosting.start_unasked()
-            client = scope.get("client")
-            caller = Caller(exchange, None, Headers(headers), client[0] if client else None)
+            if not hosting.ready:
+                await hosting.start_unasked()
+            client, decoded = scope.get("client"), Headers()
+            decoded._raw = headers
+            caller = Caller(exchange, None, decoded, client[0] if client else None)
             if self._auth is not None:
                 token = caller.headers.get("authorization")
                 try:
@@ -147,13 +145,35 @@ class App:
             if "method" not in message or "id" not in message:
                 return await self._accept(exchange, message, caller)
             exchange.id = message["id"]
-            if self._hosting.calls >= endpoint.max_requests:
+            if hosting.calls >= endpoint.max_requests:
                 busy = f"The server has its limit of {endpoint.max_requests:,} calls. Try again."
                 raise Refusal(429, ProtocolError(BUSY, busy), RETRY_SOON)
-            if self._is_legacy(message, headers):
+            modern = headers.get(b"mcp-protocol-version") == MODERN_HEADER
+            if (not modern or message["method"] == "initialize") and self._is_legacy(message):
                 return await self._sessions.answer(exchange, message, caller)
-            request = checked_request(message, caller, headers, endpoint.registry.features["tools"])
-            await exchange.reply(await self._answer(exchange, request))
+            request, route = self._routes.check(message, caller, headers)
+            # Listeners have a limit of their own, and must not crowd out calls.
+            if not (counted := route.method != "subscriptions/listen"):
+                binding.require_stream(exchange)
+                hosting.listen_until(exchange, caller.end)
+            # A cancel scope cannot be put around work that has begun, so it is left out only for
+            # what has a long record of never waiting. If that waits after all, asyncio's own
+            # cancellation stands in, this once.
+            runs = -1 if exchange.waited else route.quick_runs
+            hosting.calls += counted
+            try:
+                if runs == QUICK_RUNS:
+                    result = await endpoint.handle(request)
+                else:
+                    result = await exchange.stoppable(endpoint.handle, request)
+                reply = endpoint.complete(request.id, result)
+            except BaseException as error:
+                reply = self._recover(error, request)
+            finally:
+                hosting.calls -= counted
+                if runs >= 0 and (runs < QUICK_RUNS or exchange.waited):
+                    route.quick_runs = -1 if exchange.waited else runs + 1
+            await exchange.reply(reply)
         except Refusal as refusal:
             await exchange.refuse(self._under_mount(refusal, scope))
         except Interrupted:
@@ -171,49 +191,19 @@ class App:
             )
         return refusal
 
-    def _is_legacy(self, message: Json, headers: dict[bytes, bytes]) -> bool:
-        if message["method"] != "initialize":
-            modern = headers.get(b"mcp-protocol-version") == MODERN_HEADER
-            return self._endpoint.legacy and not (modern or is_modern(message))
-        if not (self._endpoint.legacy or is_modern(message)):
-            raise Refusal(400, no_handshake())
-        return not is_modern(message)
-
-    async def _answer(self, exchange: Exchange, request: Request) -> bytes:
-        endpoint, hosting = self._endpoint, self._hosting
-        # Listeners have a limit of their own, and must not crowd out calls.
-        if not (counted := request.method != "subscriptions/listen"):
-            binding.require_stream(exchange)
-            hosting.listen_until(exchange, request._caller.end)
-        # A cancel scope cannot be put around work that has begun, so it is left out only for what
-        # has a long record of never waiting. If that waits after all, asyncio's own cancellation
-        # stands in, this once.
-        key = (request.method, exchange.headers.get(b"mcp-name", b""))
-        runs = -1 if exchange.waited else self._quick_runs.get(key, 0)
-        hosting.calls += counted
-        try:
-            if runs >= QUICK_RUNS:
-                result = await endpoint.handle(request)
-            else:
-                result = await exchange.stoppable(endpoint.handle, request)
-            return endpoint.complete(request.id, result)
-        except Interrupted:
-            raise
-        except BaseException as error:
-            outcome = endpoint.recover(error, request)
-        finally:
-            hosting.calls -= counted
-            if runs >= 0 and (runs < QUICK_RUNS or exchange.waited):
-                self._note_run(key, -1 if exchange.waited else runs + 1)
-        if isinstance(outcome, ProtocolError):
+    def _recover(self, error: BaseException, request: Request) -> bytes:
+        if isinstance(error, Interrupted):
+            raise error
+        if isinstance(outcome := self._endpoint.recover(error, request), ProtocolError):
             raise binding.refusal_for(outcome, self._auth)
-        return endpoint.complete(request.id, outcome)
+        return self._endpoint.complete(request.id, outcome)
 
-    def _note_run(self, key: tuple[str, bytes], runs: int) -> None:
-        if len(self._quick_runs) >= _MAX_REMEMBERED:
-            self._quick_runs.clear()
-        if len(key[0]) + len(key[1]) <= _MAX_NAME_BYTES:
-            self._quick_runs[key] = runs
+    def _is_legacy(self, message: Json) -> bool:
+        if is_modern(message):
+            return False
+        if message["method"] == "initialize" and not self._endpoint.legacy:
+            raise Refusal(400, no_handshake())
+        return self._endpoint.legacy
 
     async def _accept(self, exchange: Exchange, message: Json, caller: Caller) -> None:
         if self._endpoint.legacy and b"mcp-session-id" in exchange.headers:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from decimal import Decimal
 from functools import lru_cache
-from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
+from typing import TYPE_CHECKING, TypeAlias
 
 from mcpkit.errors import ProtocolError
 from mcpkit.protocol.headers import NAME_PARAMS, argument_at, decode_value, header_params
@@ -39,43 +38,70 @@ _STATUSES = {
     UNSUPPORTED_VERSION: 400,
 }
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
-_mirrored: WeakKeyDictionary[Feature, list[tuple[str, tuple[str, ...]]]] = WeakKeyDictionary()
+_MAX_ROUTES = 4096
+_MAX_ROUTE_BYTES = 512
+
+Tools: TypeAlias = dict[str, Feature]
 
 
-def checked_request(
-    message: Json, caller: Caller, headers: dict[bytes, bytes], tools: dict[str, Feature]
-) -> Request:
-    """The request in `message`. Raises Refusal if it is malformed or its headers disagree."""
-    try:
+class Route:
+    """A method and name, and the Mcp-Method and Mcp-Name headers that were found to agree."""
+
+    __slots__ = ("marks", "member", "method", "name", "quick_runs", "tool")
+
+    def __init__(self, request: Request, headers: dict[bytes, bytes], tools: Tools) -> None:
+        self.method = request.method
+        _agree(headers, "Mcp-Method", self.method)
+        self.member = NAME_PARAMS.get(self.method)
+        name = request.params.get(self.member) if self.member else None
+        # If it is not text, the handler will say what is wrong with the body.
+        self.name = name if type(name) is str else None
+        if self.member:
+            _agree(headers, "Mcp-Name", self.name, decoded=True)
+        self.tool = tools.get(self.name or "")
+        self.marks = _marks(self.tool) if self.tool and self.method == "tools/call" else []
+        # How often it has been served without waiting; -1 once it has waited.
+        self.quick_runs = 0
+
+
+class Routes:
+    """Checks headers against bodies. Remembering what agreed spares the next request the work."""
+
+    def __init__(self, tools: Tools) -> None:
+        self._tools = tools
+        self._known: dict[tuple[bytes | None, bytes | None], Route] = {}
+
+    def check(
+        self, message: Json, caller: Caller, headers: dict[bytes, bytes]
+    ) -> tuple[Request, Route]:
+        """Raises Refusal if the request is malformed, or its headers disagree with it."""
         try:
-            request = Request(message, caller)
-        except ProtocolError as error:
-            if error.code == UNSUPPORTED_VERSION:
-                _agree(headers, "MCP-Protocol-Version", message["params"]["_meta"][VERSION_KEY])
-            raise
-        if headers.get(b"mcp-protocol-version") != MODERN_HEADER:
-            _agree(headers, "MCP-Protocol-Version", MODERN_VERSION)
-        method = request.method
-        if headers.get(b"mcp-method") != method.encode():
-            _agree(headers, "Mcp-Method", method)
-        if method in NAME_PARAMS:
-            name = request.params.get(NAME_PARAMS[method])
-            if type(name) is not str:  # The handler will say what is wrong with the body.
-                _agree(headers, "Mcp-Name", None, decoded=True)
-                return request
-            if not (name.isidentifier() and name.isascii()) or (
-                headers.get(b"mcp-name") != name.encode()
+            try:
+                request = Request(message, caller)
+            except ProtocolError as error:
+                if error.code == UNSUPPORTED_VERSION:
+                    _agree(headers, "MCP-Protocol-Version", message["params"]["_meta"][VERSION_KEY])
+                raise
+            if headers.get(b"mcp-protocol-version") != MODERN_HEADER:
+                _agree(headers, "MCP-Protocol-Version", MODERN_VERSION)
+            route = self._known.get(key := (headers.get(b"mcp-method"), headers.get(b"mcp-name")))
+            if (
+                route is None
+                or route.method != request.method
+                or (route.member and route.name != request.params.get(route.member))
+                or (route.name and route.tool is not self._tools.get(route.name))
             ):
-                _agree(headers, "Mcp-Name", name, decoded=True)
-            if method == "tools/call" and (tool := tools.get(name)):
-                if (marks := _mirrored.get(tool)) is None:
-                    marks = _mirrored[tool] = _marks(tool)
-                for header, path in marks:
-                    value = argument_at(request.params.get("arguments"), path)
-                    _agree(headers, header, value, decoded=True)
-    except ProtocolError as error:
-        raise Refusal(400, error) from None
-    return request
+                route = Route(request, headers, self._tools)
+                if len(self._known) >= _MAX_ROUTES:
+                    self._known.clear()
+                if sum(len(header or b"") for header in key) <= _MAX_ROUTE_BYTES:
+                    self._known[key] = route
+            for header, path in route.marks:
+                value = argument_at(request.params.get("arguments"), path)
+                _agree(headers, header, value, decoded=True)
+        except ProtocolError as error:
+            raise Refusal(400, error) from None
+        return request, route
 
 
 def _marks(tool: Feature) -> list[tuple[str, tuple[str, ...]]]:

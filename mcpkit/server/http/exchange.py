@@ -67,10 +67,9 @@ class Interrupted(Exception):
 class Headers(Mapping[str, str]):
     """Decodes only the headers that someone asks for."""
 
+    # Set by the maker: a constructor written in Python would show in every request's cost.
     __slots__ = ("_raw",)
-
-    def __init__(self, raw: dict[bytes, bytes]) -> None:
-        self._raw = raw
+    _raw: dict[bytes, bytes]
 
     def __getitem__(self, name: str) -> str:
         if (value := self._raw.get(name.lower().encode())) is None:
@@ -128,23 +127,26 @@ class Exchange:
             }
 
     async def body(self, limit: int) -> bytes:
+        # A short length is not worth parsing: the body is measured in any case.
         declared = self.headers.get(b"content-length", b"")
-        size = int(declared[:20]) if declared.isdigit() else 0
-        whole = bytearray()
+        size = int(declared[:20]) if len(declared) > 4 and declared.isdigit() else 0
+        earlier = None
         while size <= limit:
             part = await self._receive()
             if part["type"] != "http.request":
                 self.gone = True
                 raise Interrupted
-            chunk: bytes = part.get("body", b"")
-            size = len(whole) + len(chunk)
+            data: bytes = part.get("body", b"")
+            if earlier is not None or part.get("more_body"):
+                earlier = earlier or bytearray()
+                earlier += data
+            size = len(earlier or data)
             if size <= limit and not part.get("more_body"):
                 self._body_read = True
                 if self._watcher is not None:
                     self._watcher.cancel()
                     self._attend()
-                return bytes(whole + chunk) if whole else chunk
-            whole += chunk
+                return bytes(earlier) if earlier else data
         raise Refusal(
             413,
             f"The message is larger than {limit:,} bytes. "
@@ -321,9 +323,10 @@ class Exchange:
         self._replied = True
         if self.gone:
             return
-        pairs = [(b"content-length", b"%d" % len(body)), *self.extra, *headers]
-        if body:
-            pairs.append(_JSON)
+        length = (b"content-length", b"%d" % len(body))
+        pairs = [_JSON, length] if body else [length]
+        if headers or self.extra:
+            pairs += self.extra + headers
         try:
             await self._send({"type": "http.response.start", "status": status, "headers": pairs})
             await self._send({"type": "http.response.body", "body": body})

@@ -22,7 +22,7 @@ import anyio
 from mcpkit.errors import McpkitError
 from mcpkit.server.dispatch import Dispatcher
 from mcpkit.server.http.exchange import RETRY_SOON, Exchange, Receive, Refusal, Send
-from mcpkit.support.loop import Background, threadsafe_caller
+from mcpkit.support.loop import Background, asyncio_loop, threadsafe_caller
 
 log = logging.getLogger("mcpkit.http")
 
@@ -39,7 +39,7 @@ class Hosting:
     def __init__(
         self, endpoint: Dispatcher, service: Callable[[], AbstractAsyncContextManager[object]]
     ) -> None:
-        self.ready = False
+        self.ready = self.on_asyncio = False
         # The requests that have had to wait, and how many of them count towards `max_requests`.
         self.waiting: set[Exchange] = set()
         self.calls = 0
@@ -70,11 +70,13 @@ class Hosting:
                 await stack.enter_async_context(self._service())
             self._users += 1
             self.ready, self._stopped, self._ending_until = True, False, 0.0
+            self.on_asyncio = asyncio_loop() is not None
             try:
                 yield
             finally:
                 self._users -= 1
-                self.ready = self._users > 0
+                if not self._users:
+                    self.ready = self.on_asyncio = False
 
     async def speak_lifespan(self, receive: Receive, send: Send) -> None:
         """ASGI's lifespan protocol."""

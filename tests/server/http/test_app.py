@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import asynccontextmanager
+from typing import Annotated
 
 import anyio
 import pytest
@@ -15,7 +16,7 @@ from starlette.testclient import TestClient
 from mcpkit import DefinitionError, Limits
 from mcpkit.server.http.app import QUICK_RUNS
 from tests.server.http.helpers import BASE, PROGRESS, call, handshake, legacy, modern, text
-from tests.server.http.sample import auth, build
+from tests.server.http.sample import auth, build, header
 
 
 class Visit:
@@ -188,6 +189,18 @@ def test_a_mounted_app_challenges_with_a_url_that_it_serves():
     with client_of(app) as http:
         challenge = http.post("/mcp/", **call("add")).headers["www-authenticate"]
         assert http.get(challenge.split('"')[1]).json()["resource"] == "https://mcp.example.com/mcp"
+
+
+def test_a_replaced_tool_has_its_own_headers_checked():
+    server = build()[0]
+
+    def add(a: Annotated[int, header("A")], b: int): ...
+
+    with client_of(server.asgi()) as http:
+        assert http.post("/mcp", **call("add", a=1, b=2)).status_code == 200
+        server.remove("add")
+        server.add(add)
+        assert http.post("/mcp", **call("add", a=1, b=2)).status_code == 400
 
 
 def test_attach_needs_a_router():

@@ -120,6 +120,16 @@ def test_headers_that_agree(http, url, headers, arguments):
     assert text(http.post(url, **call("route", headers, **arguments))) == "routed"
 
 
+def test_headers_that_once_agreed_are_checked_against_each_body(http, url):
+    good = call("add", a=1, b=2)
+    for other in (call("about"), modern("tools/call"), modern("prompts/get", name="add")):
+        assert text(http.post(url, **good)) == "3"
+        response = http.post(url, json=other["json"], headers=good["headers"])
+        assert reply(response)["error"]["code"] == -32020
+    http.post(url, **modern("tools/call"))
+    assert http.post(url, **call("add", {"mcp-name": None})).status_code == 400
+
+
 def test_a_repeated_header_agrees_with_nothing(http, url):
     request = call("add", a=1, b=2)
     headers = [("mcp-name", "about"), *request["headers"].items()]
