@@ -8,9 +8,8 @@ from collections import Counter, defaultdict
 from mcpkit.check import schemas
 from mcpkit.check.probe import KINDS, Lists
 from mcpkit.check.report import Report
-from mcpkit.client import Tool
 from mcpkit.host.naming import MAX_LENGTH, Namer, digest
-from mcpkit.host.tools import HostTool
+from mcpkit.host.tools import estimate_tokens
 from mcpkit.protocol.content import optional
 from mcpkit.protocol.headers import header_params
 from mcpkit.protocol.messages import Json
@@ -45,16 +44,12 @@ def check_quality(report: Report, server: str, lists: Lists) -> None:
             report.add("missing-hints", f"{label} does not say whether it {unsaid}.")
         if _check_schemas(report, label, tool):
             _check_parameters(report, label, tool)
-            tokens = HostTool(bridged[tool["name"]], server, None, Tool(tool), _uncalled).tokens
+            tokens = estimate_tokens(bridged[tool["name"]], _description(tool), tool["inputSchema"])
             report.tokens += tokens
             if tokens > MAX_TOOL_TOKENS:
                 _too_costly(report, f"{label} takes", tokens, MAX_TOOL_TOKENS)
     if report.tokens > MAX_TOTAL_TOKENS:
         _too_costly(report, f"The {len(tools):,} tools take", report.tokens, MAX_TOTAL_TOKENS)
-
-
-def _uncalled() -> None:
-    """Definitions are only measured here."""
 
 
 def _too_costly(report: Report, what: str, tokens: int, limit: int) -> None:
