@@ -17,8 +17,8 @@ from pydantic_core import from_json, to_json
 
 import mcpkit
 
-CALLS = 1000
-ROUNDS = 7
+CALLS = 500
+ROUNDS = 21
 GOAL = 5.0
 
 
@@ -61,7 +61,7 @@ async def rate(call: Callable[[str, dict[str, Any]], Awaitable[Any]]) -> float:
     return CALLS / (perf_counter() - began)
 
 
-async def measure(server: list[str]) -> dict[str, float]:
+async def compare(server: list[str]) -> dict[str, float]:
     import mcp
 
     parameters = mcp.StdioServerParameters(command=sys.executable, args=server)
@@ -80,14 +80,17 @@ async def measure(server: list[str]) -> dict[str, float]:
     }
 
 
+def measure() -> dict[str, dict[str, float]]:
+    """By server: the calls a second of "mcpkit" and of the "official" client, and their "ratio"."""
+    return {name: anyio.run(compare, [__file__, name]) for name in SERVERS}
+
+
 def main() -> int:
+    found = measure()
     print(f"Server  mcpkit calls/s  official calls/s  ratio (goal: {GOAL:g})")
-    ratios = []
-    for name in SERVERS:
-        ours, theirs, ratio = anyio.run(measure, [__file__, name]).values()
-        print(f"{name:6}  {ours:14,.0f}  {theirs:16,.0f}  {ratio:5.1f}")
-        ratios.append(ratio)
-    return int(min(ratios) < GOAL)
+    for name, row in found.items():
+        print(f"{name:6}  {row['mcpkit']:14,.0f}  {row['official']:16,.0f}  {row['ratio']:5.1f}")
+    return int(any(row["ratio"] < GOAL for row in found.values()))
 
 
 SERVERS = {"mcpkit": serve, "bare": serve_bare}

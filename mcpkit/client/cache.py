@@ -33,14 +33,25 @@ class _Entry(NamedTuple):
 
 
 class Cache:
-    """`private` says whether the credentials are fixed, so that private results may be kept."""
+    """Private results are kept only while it is known that the credentials are the same."""
 
-    def __init__(self, private: bool) -> None:
-        self._private = private
+    def __init__(self, auth: object) -> None:
+        fixed = auth is None or isinstance(auth, str)
+        # What the next request would be sent with; None if only sending it can tell.
+        self._credentials = getattr(auth, "_credentials", lambda: "" if fixed else None)
+        self._holder: str | None = None
         self._entries: dict[bytes, _Entry] = {}
         self._size = 0
-        # Counts changes, so that a reply that one has overtaken is not kept.
-        self.epoch = 0
+        self._epoch = 0
+
+    def epoch(self) -> int:
+        """Counts changes, of credentials too, so that a reply that one overtook is not kept."""
+        if (holder := self._credentials()) != self._holder:
+            self._holder = holder
+            self._epoch += 1
+            self._entries.clear()
+            self._size = 0
+        return self._epoch
 
     def key(self, method: str, params: Json) -> bytes | None:
         if "inputResponses" in params or "requestState" in params:
@@ -59,9 +70,10 @@ class Cache:
     def put(self, key: bytes, method: str, result: Json, epoch: int) -> bool:
         self._drop(key)
         ttl = optional(result, "ttlMs", (int, float)) or 0
-        allowed = self._private or result.get("cacheScope") == "public"
+        overtaken = epoch != self.epoch()
+        allowed = self._holder is not None or result.get("cacheScope") == "public"
         complete = result.get("resultType", "complete") == "complete"
-        if ttl <= 0 or not allowed or not complete or epoch != self.epoch:
+        if ttl <= 0 or not allowed or not complete or overtaken:
             return False
         try:
             data = encode(result)
@@ -75,7 +87,7 @@ class Cache:
 
     def changed(self, change: Change) -> None:
         # An update may name a part of what was read, so it ends every cached read.
-        self.epoch += 1
+        self._epoch += 1
         for key, entry in list(self._entries.items()):
             if change.kind in CACHEABLE[entry.method]:
                 self._drop(key)

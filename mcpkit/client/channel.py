@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 
 from mcpkit.client.cache import CACHEABLE, Cache
+from mcpkit.client.callbacks import Callbacks
 from mcpkit.client.detect import PROBE_SECONDS, REMOTE_PROBE_SECONDS, detect, open_era
 from mcpkit.client.eras import Era, Legacy, Modern
-from mcpkit.client.session import Callbacks, Session
+from mcpkit.client.session import Session
 from mcpkit.client.settings import Settings
 from mcpkit.client.types import Change, Request
 from mcpkit.errors import McpkitError, RequestTimeoutError, TransportError
@@ -23,6 +25,9 @@ from mcpkit.support.clock import Clock, current_clock
 from mcpkit.support.loop import Background, sole_error
 from mcpkit.transports.connection import FLUSH_SECONDS, Connection, ConnectOptions, undelivered
 
+if TYPE_CHECKING:
+    from mcpkit.client.outputs import OutputSchema
+
 Undo = Callable[[], Awaitable[None]]
 
 
@@ -33,10 +38,12 @@ class Channel:
 
     def __init__(self, settings: Settings) -> None:
         self.ready = False
+        # By tool; None for one that has none.
+        self.output_schemas: dict[str, OutputSchema | None] = {}
         self._settings = settings
         self._clock = Clock()
         self._callbacks = Callbacks()
-        self._cache = Cache(private=settings.auth is None or isinstance(settings.auth, str))
+        self._cache = Cache(settings.auth)
         self._session: Session | None = None
         self._connection: Connection | None = None
         self._failure: BaseException | None = None
@@ -136,6 +143,8 @@ class Channel:
 
     def _changed(self, change: Change) -> None:
         self._cache.changed(change)
+        if change.kind == "tools":
+            self.output_schemas = {}
         if on_change := self._settings.on_change:
             self._callbacks.put(on_change, change, merge=True)
 
@@ -155,7 +164,7 @@ class Channel:
         era, method, params, options = self.era, request.method, request.params, request._options
         if era.session.lost:
             raise undelivered(era.session.lost)
-        key, epoch = self._cache.key(method, params), self._cache.epoch
+        key, epoch = self._cache.key(method, params), self._cache.epoch()
         if key and not options.get("refresh") and (cached := self._cache.get(key)):
             return cached
         result = await era.request(request)
@@ -213,3 +222,4 @@ class Channel:
         with anyio.CancelScope(shield=True):
             if not (closer := self._begin_closing()).done:
                 await closer.wait()
+        self._callbacks.close()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
+from time import monotonic
 from typing import Any, Self, TypeVar, Unpack
 
 import anyio
@@ -14,7 +15,7 @@ from mcpkit.client.eras import Era
 from mcpkit.client.settings import ClientOptions, Settings, Target, checked
 from mcpkit.client.tasks import Follower
 from mcpkit.client.types import CallNext, CallOptions, Middleware, Request, Task
-from mcpkit.errors import McpkitError, ProtocolError, TransportError
+from mcpkit.errors import McpkitError, ProtocolError, RequestTimeoutError, TransportError
 from mcpkit.protocol.content import ResourceContents, ToolResult, contents_from_wire, optional
 from mcpkit.protocol.messages import Json, decode
 from mcpkit.protocol.names import HEADER_MISMATCH, INVALID_PARAMS, METHOD_NOT_FOUND
@@ -24,6 +25,7 @@ from mcpkit.transports.connection import encode_outgoing, undelivered
 T = TypeVar("T")
 
 MAX_PAGES = 1000
+MAX_ITEMS = 100_000
 _CALL_OPTIONS = CallOptions.__optional_keys__
 
 
@@ -120,20 +122,23 @@ class Client:
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
     ) -> ToolResult:
         """Run a tool to its end. A failure of the tool itself is a result with `is_error`."""
-        params = {"name": name, "arguments": _arguments(arguments)}
-        return types.tool_result(await self._request("tools/call", params, options))
+        params = {"name": _text(name, "A tool's name"), "arguments": _arguments(arguments)}
+        result = await self._request("tools/call", params, options)
+        if self._settings.check_output:
+            await self._check_output(name, result, options)
+        return types.tool_result(result)
 
     async def read_resource(
         self, uri: str, **options: Unpack[CallOptions]
     ) -> list[ResourceContents]:
-        result = await self._request("resources/read", {"uri": uri}, options)
+        result = await self._request("resources/read", {"uri": _text(uri, "A URI")}, options)
         return types.each(contents_from_wire, result.get("contents"), "part of a resource")
 
     async def get_prompt(
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
     ) -> types.PromptResult:
         """Arguments travel as text, so other values are sent as JSON."""
-        params = {"name": name, "arguments": _as_text(arguments)}
+        params = {"name": _text(name, "A prompt's name"), "arguments": _as_text(arguments)}
         return types.prompt_result(await self._request("prompts/get", params, options))
 
     async def complete(
@@ -149,7 +154,7 @@ class Client:
         """Suggest values for an argument of a prompt or a template, given those in `context`."""
         if (prompt is None) == (template is None):
             raise McpkitError("complete() needs either prompt=NAME or template=URI_TEMPLATE.")
-        params: Json = {"argument": {"name": argument, "value": value}}
+        params: Json = {"argument": {"name": argument, "value": _text(value, "The value")}}
         if prompt is None:
             params["ref"] = {"type": "ref/resource", "uri": template}
         else:
@@ -160,10 +165,10 @@ class Client:
 
     async def subscribe(self, uri: str) -> None:
         """Have changes to a resource reported to `on_change`."""
-        await self._era.subscribe(uri, True)
+        await self._era.subscribe(_text(uri, "A URI"), True)
 
     async def unsubscribe(self, uri: str) -> None:
-        await self._era.subscribe(uri, False)
+        await self._era.subscribe(_text(uri, "A URI"), False)
 
     async def ping(self, **options: Unpack[CallOptions]) -> None:
         """Return once the server has answered."""
@@ -173,20 +178,23 @@ class Client:
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
     ) -> Task | ToolResult:
         """Like `call_tool`; but if the server makes a task of the call, return that at once."""
-        params = {"name": name, "arguments": _arguments(arguments)}
+        params = {"name": _text(name, "A tool's name"), "arguments": _arguments(arguments)}
         result = await self._request("tools/call", params, options, wait=False)
-        is_task = result.get("resultType") == "task"
-        return self._task(result) if is_task else types.tool_result(result)
+        if result.get("resultType") == "task":
+            return self._task(result)
+        if self._settings.check_output:
+            await self._check_output(name, result, options)
+        return types.tool_result(result)
 
     async def get_task(self, id: str, **options: Unpack[CallOptions]) -> Task:
-        return self._task(await self._request("tasks/get", {"taskId": id}, options))
+        return self._task(await self._request("tasks/get", {"taskId": _task_id(id)}, options))
 
     async def wait_task(self, id: str, **options: Unpack[CallOptions]) -> ToolResult:
         """Follow a task to its result. Giving up leaves it running."""
-        return types.tool_result(await self._follower(id, options).follow(None))
+        return types.tool_result(await self._follower(_task_id(id), options).follow(None))
 
     async def cancel_task(self, id: str, **options: Unpack[CallOptions]) -> None:
-        await self._request("tasks/cancel", {"taskId": id}, options)
+        await self._request("tasks/cancel", {"taskId": _task_id(id)}, options)
 
     async def request(
         self,
@@ -202,7 +210,10 @@ class Client:
         With `answer=False` an `input_required` result is returned instead of being answered,
         and with `wait=False` a task is returned instead of being followed.
         """
-        return await self._request(method, _arguments(params), options, answer, wait)
+        members = _arguments(params)
+        if not isinstance(members.get("_meta") or {}, Mapping):
+            raise McpkitError('"_meta" must be a dict.')
+        return await self._request(_text(method, "A method"), members, options, answer, wait)
 
     def _merged(self, given: CallOptions) -> CallOptions:
         defaults = self._settings.defaults
@@ -217,9 +228,13 @@ class Client:
         return options
 
     def _send(self, method: str, params: Json, options: CallOptions) -> Awaitable[Json]:
-        meta = {**(params.get("_meta") or {}), **(options.get("meta") or {})}
-        config, version = self._settings.config, self._open().era.version
-        return self._chain(Request(method, {**params, "_meta": meta}, config, version, options))
+        meta = {}
+        if "_meta" in params or "meta" in options:
+            meta = {**(params.get("_meta") or {}), **(options.get("meta") or {})}
+        channel, settings = self._open(), self._settings
+        params = {**params, "_meta": meta}
+        request = Request(method, params, settings.config, channel.era.version, options)
+        return self._chain(request) if settings.middleware else channel.send(request)
 
     async def _request(
         self, method: str, params: Json, given: CallOptions, answer: bool = True, wait: bool = True
@@ -259,6 +274,30 @@ class Client:
             if result.get("requestState") is not None:
                 sent["requestState"] = result["requestState"]
 
+    async def _check_output(self, name: str, result: Json, given: CallOptions) -> None:
+        from mcpkit.client.outputs import OutputSchema
+
+        if result.get("isError"):
+            return
+        channel = self._open()
+        if name in channel.output_schemas:
+            schema = channel.output_schemas[name]
+            if not schema or not schema.flaw(result):
+                return
+        # The schema is not known yet, or may have changed unannounced.
+        tools = await self.list_tools(
+            refresh=name in channel.output_schemas, meta=given.get("meta")
+        )
+        channel.output_schemas = {name: None} | {
+            tool.name: OutputSchema(tool.output_schema) if tool.output_schema else None
+            for tool in tools
+        }
+        if (schema := channel.output_schemas[name]) and (flaw := schema.flaw(result)):
+            raise TransportError(
+                f"{self._settings.label} ran {quoted(name)}, but the result fails the tool's "
+                f"output schema: {flaw}. Leave out check_output to take it as it is."
+            )
+
     def _task(self, raw: Json) -> Task:
         try:
             return Task(raw)
@@ -282,7 +321,7 @@ class Client:
         items: list[Any] = []
         cursors: set[str] = set()
         params: Json = {}
-        restarted = False
+        restarted, began = False, monotonic()
         while True:
             try:
                 page = await self._request(method, params, options)
@@ -299,11 +338,15 @@ class Client:
             cursor = optional(page, "nextCursor", str)
             if cursor is None or (not cursor and (not page.get(key) or "" in cursors)):
                 return types.each(read, _distinct(items) if params else items, key[:-1])
-            if cursor in cursors or len(cursors) + 1 >= MAX_PAGES:
+            label, limit = self._settings.label, self._merged(options)["max_timeout"] or 0
+            if cursor in cursors or len(cursors) + 1 >= MAX_PAGES or len(items) > MAX_ITEMS:
                 raise TransportError(
-                    f"{self._settings.label} pages {method} without end: it repeats a cursor, "
-                    f"or has over {MAX_PAGES:,} pages. Page it yourself with request()."
+                    f"{label} pages {method} without end: it repeats a cursor, or has over "
+                    f"{MAX_PAGES:,} pages or {MAX_ITEMS:,} entries. Page it with request()."
                 )
+            if monotonic() - began > limit:
+                text = f"{label} did not finish {method} within {limit:g} s. Raise max_timeout."
+                raise RequestTimeoutError(text)
             cursors.add(cursor)
             params = {"cursor": cursor}
 
@@ -315,6 +358,16 @@ def _wrap(middleware: Middleware, call_next: CallNext) -> CallNext:
 def _distinct(items: list[Any]) -> list[Any]:
     """Pages may overlap when the list changes between them."""
     return list({repr(item): item for item in items}.values())
+
+
+def _text(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise McpkitError(f"{what} must be a string, not a {type(value).__name__}.")
+    return value
+
+
+def _task_id(id: object) -> str:
+    return _text(id, "A task's id (task.id)")
 
 
 def _arguments(arguments: Mapping[str, Any] | None) -> Json:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mcpkit.client.eras import Era, Legacy, Modern, no_common_version
 from mcpkit.client.session import Call, Session
+from mcpkit.client.waiter import new_waiter, wake
 from mcpkit.errors import HttpError, ProtocolError, TransportError
 from mcpkit.protocol.content import optional
 from mcpkit.protocol.names import (
@@ -13,7 +14,6 @@ from mcpkit.protocol.names import (
     MODERN_VERSION,
     UNSUPPORTED_VERSION,
 )
-from mcpkit.support.loop import Promise
 from mcpkit.transports.connection import GATE_STATUSES
 
 # How long the probe may go unanswered before the handshake is tried beside it.
@@ -82,17 +82,14 @@ async def _ends(session: Session, call: Call, seconds: float | None, *others: Ca
     """Wait until `call` or one of `others` ends, or for `seconds`. Says whether `call` did."""
     calls = (call, *others)
     if all(each.outcome is None for each in calls):
-        wake: Promise[None] = Promise()
+        waiter = new_waiter()
         for each in calls:
-            each.wake = wake
-        timer = session.clock.start(seconds or float("inf"), lambda: wake.resolve(None))
+            each.waiter = waiter
+        timer = session.clock.start(seconds or float("inf"), lambda: wake(waiter))
         try:
-            await wake.wait()
+            await waiter
         finally:
             session.clock.stop(timer)
-        for each in calls:
-            if each.outcome is None:
-                each.wake = Promise()
     return call.outcome is not None
 
 

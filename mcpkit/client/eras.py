@@ -32,11 +32,10 @@ from mcpkit.protocol.names import (
 )
 from mcpkit.support.loop import Background
 from mcpkit.support.text import quoted
-from mcpkit.transports.connection import SessionExpiredError, log
+from mcpkit.transports.connection import MAX_BACKOFF_SECONDS, SessionExpiredError, Stamp, log
 
 # How long to wait for a server to confirm that it will report changes.
 ACK_SECONDS = 5.0
-MAX_BACKOFF_SECONDS = 30.0
 _LISTS: tuple[Literal["tools", "prompts", "resources"], ...] = ("tools", "prompts", "resources")
 
 
@@ -108,25 +107,25 @@ class Modern(Era):
     _lists = False
     _listener: _Listener | None = None
 
-    def stamp(self, params: Json, options: CallOptions) -> Json:
-        base = self._usual_meta if options is self.session.defaults else self._meta_for(options)
-        return {**params, "_meta": {**base, **params["_meta"], VERSION_KEY: MODERN_VERSION}}
+    def start(self, method: str, params: Json) -> Call:
+        """Send a request of the client's own, which has no time limit."""
+        return self.session.start(method, params, {}, self._usual_stamp)
 
-    def _meta_for(self, options: CallOptions) -> Json:
+    def _stamp(self, options: CallOptions) -> Stamp:
         declared = {
             "extensions": {TASKS_EXTENSION: {}},
             **self.session.inputs.capabilities(options),
         }
         level = {LOG_LEVEL_KEY: self._log_level} if options.get("on_log") else {}
-        return {CLIENT_INFO_KEY: self._info, CAPABILITIES_KEY: declared, **level}
+        meta = {VERSION_KEY: self.version, CLIENT_INFO_KEY: self._info, CAPABILITIES_KEY: declared}
+        return Stamp(meta | level)
 
     @cached_property
-    def _usual_meta(self) -> Json:
-        return self._meta_for(self.session.defaults)
+    def _usual_stamp(self) -> Stamp:
+        return self._stamp(self.session.defaults)
 
     def greet(self) -> Call:
-        params = self.stamp({"_meta": {}}, self.session.defaults)
-        return self.session.start("server/discover", params, {})
+        return self.start("server/discover", {})
 
     async def accept(self, result: Json) -> None:
         meta = optional(result, "_meta", dict) or {}
@@ -135,10 +134,12 @@ class Modern(Era):
     def request(self, request: Request) -> Awaitable[Json]:
         # Ping is gone from this revision; discovery is its nearest kin.
         method = "server/discover" if request.method == "ping" else request.method
-        options = request._options
-        call = self.session.start(method, self.stamp(request.params, options), options)
+        session, options = self.session, request._options
+        stamp = self._usual_stamp if options is session.defaults else self._stamp(options)
+        request.params["_meta"].pop(VERSION_KEY, None)
+        call = session.start(method, request.params, options, stamp)
         request.id = call.id
-        return self.session.finish(call)
+        return session.finish(call)
 
     async def watch_lists(self) -> None:
         if not self._lists and any(self.offers(kind, "listChanged") for kind in _LISTS):
@@ -224,9 +225,8 @@ class _Listener:
         while not session.lost:
             began = anyio.current_time()
             try:
-                params = {"_meta": {}, "notifications": self._wanted}
-                params = self._era.stamp(params, session.defaults)
-                self._call = session.start("subscriptions/listen", params, {})
+                params = {"notifications": self._wanted}
+                self._call = self._era.start("subscriptions/listen", params)
                 await session.finish(self._call)
             except McpkitError as error:
                 log.debug("%s stopped reporting changes: %s", session.label, error)

@@ -6,78 +6,52 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
-from itertools import count
 from math import inf
 from time import monotonic
 from typing import Any
 
 import anyio
 
-from mcpkit.client.inputs import ANSWERERS, Inputs, invoke
+from mcpkit.client.callbacks import MAX_QUEUED_EVENTS, Callback, notify
+from mcpkit.client.callbacks import Callbacks as Callbacks
+from mcpkit.client.inputs import ANSWERERS, Inputs
 from mcpkit.client.types import CallOptions, LogMessage, Progress
+from mcpkit.client.waiter import Waiter, new_waiter, wake
 from mcpkit.errors import McpkitError, ProtocolError, RequestTimeoutError, TransportError
 from mcpkit.protocol.content import optional
 from mcpkit.protocol.messages import Json, RequestId, error_object
 from mcpkit.protocol.names import BUSY, INTERNAL_ERROR
 from mcpkit.support.clock import Clock, Timer
-from mcpkit.support.loop import Background, Promise
-from mcpkit.transports.connection import Connection, log, undelivered
+from mcpkit.support.loop import Background
+from mcpkit.support.text import printable, quoted
+from mcpkit.transports.connection import Connection, Stamp, log, undelivered
 
-MAX_QUEUED_EVENTS = 10_000
 MAX_OPEN_QUESTIONS = 100
 # The requests that run an author's code, which may report progress, log and ask.
 WORK_METHODS = frozenset({"tools/call", "prompts/get", "resources/read"})
 _OPENING_METHODS = ("initialize", "server/discover")
 
 
-async def notify(callback: Callable[[Any], object], event: object) -> None:
-    try:
-        await invoke(callback, event)
-    except Exception:
-        log.exception("A callback failed on a %s", type(event).__name__)
-
-
-class Callbacks:
-    """Runs callbacks in order, apart from the reader, so that they may use the client."""
-
-    def __init__(self) -> None:
-        self._queue: deque[tuple[Callable[[Any], object], object]] = deque(maxlen=MAX_QUEUED_EVENTS)
-        self._task: Background | None = None
-
-    def put(self, callback: Callable[[Any], object], event: object, *, merge: bool = False) -> None:
-        if not (merge and (callback, event) in self._queue):
-            self._queue.append((callback, event))
-        if self._task is None:
-            self._task = Background(self._run)
-
-    async def _run(self) -> None:
-        try:
-            while self._queue:
-                await notify(*self._queue.popleft())
-        finally:
-            self._task = None
-
-
 class Call:
-    """A request in flight. `wake` is resolved when it ends or has events for its caller."""
+    """A request in flight. `waiter` is woken when it ends or has events for its caller."""
 
-    __slots__ = ("events", "id", "method", "options", "outcome", "questions", "timer", "wake")
     timer: Timer
+    outcome: Json | BaseException | None
+    events: deque[tuple[Callback, object]] | None = None
+    questions: tuple[Background, ...] = ()
+    waiter: Waiter | None
 
     def __init__(self, id: int, method: str, options: CallOptions) -> None:
         self.id = id
         self.method = method
         self.options = options
-        self.outcome: Json | BaseException | None = None
-        self.events: deque[tuple[Callable[[Any], object], object]] | None = None
-        self.questions: tuple[Background, ...] = ()
-        self.wake: Promise[None] = Promise()
+        self.outcome = self.waiter = None
 
-    def tell(self, callback: Callable[[Any], object], event: object) -> None:
+    def tell(self, callback: Callback, event: object) -> None:
         if self.events is None:
             self.events = deque(maxlen=MAX_QUEUED_EVENTS)
         self.events.append((callback, event))
-        self.wake.resolve(None)
+        wake(self.waiter)
 
 
 class Session:
@@ -95,24 +69,27 @@ class Session:
         self.over = anyio.Event()
         self.on_notification: Callable[[str, Json], None] = lambda method, params: None
         self.on_lost: Callable[[TransportError], None] = lambda error: None
-        self._ids = count(1)
+        self._last_id = 0
+        # The last reply that fitted no request, and the last request that it may have been for.
+        self._stray = (0, "")
         self._calls: dict[RequestId, Call] = {}
         self._questions: dict[RequestId, Background] = {}
         self._asking: set[anyio.CancelScope] = set()
 
-    def start(self, method: str, params: Json, options: CallOptions) -> Call:
+    def start(
+        self, method: str, params: Json, options: CallOptions, stamp: Stamp | None = None
+    ) -> Call:
         """Send a request. Pass what is returned to `finish` or `abandon`."""
         if self.lost:
             raise undelivered(self.lost)
-        call = Call(next(self._ids), method, options)
-        if method in WORK_METHODS or (options.get("on_progress") and "_meta" in params):
-            # Asked for even with no callback, because progress extends the timeout.
-            params["_meta"]["progressToken"] = call.id
-        self.connection.send({"jsonrpc": "2.0", "id": call.id, "method": method, "params": params})
-        self._calls[call.id] = call
+        id = self._last_id = self._last_id + 1
+        # Progress is asked for even with no callback, because it extends the timeout.
+        progress = method in WORK_METHODS or ("_meta" in params and "on_progress" in options)
+        self.connection._send_request(id, method, params, stamp, progress)
+        call = self._calls[id] = Call(id, method, options)
         call.timer = self.clock.start(
             options.get("timeout") or inf,
-            lambda: self._expire(call),
+            lambda: self._expire(id),  # Not `call`: that cycle would be work for the collector.
             options.get("max_timeout") or 0,
         )
         return call
@@ -120,13 +97,14 @@ class Session:
     async def finish(self, call: Call) -> Json:
         """Wait for the result, running the call's callbacks in the caller's own task."""
         try:
-            while True:
-                await call.wake.wait()
-                while call.events:
+            while call.outcome is None or call.events:
+                if call.events:
                     await notify(*call.events.popleft())
-                if call.outcome is not None:
-                    break
-                call.wake = Promise()
+                    if call.outcome is not None and monotonic() > call.timer.ceiling:
+                        break
+                else:
+                    call.waiter = new_waiter()
+                    await call.waiter
         except BaseException:
             self.abandon(call, "The caller gave up.")
             raise
@@ -155,28 +133,32 @@ class Session:
     def abandon(self, call: Call, reason: str, error: BaseException | None = None) -> None:
         if call.outcome is not None:
             return
+        call.events = None  # A slow callback must not keep the caller from the news.
         self._settle(call, error or McpkitError(reason))
         params = {"requestId": call.id, "reason": reason}
         notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}
         with suppress(McpkitError):
             self.connection.cancel(call.id, None if call.method in _OPENING_METHODS else notice)
 
-    def _settle(self, call: Call, outcome: Json | BaseException) -> None:
+    def _settle(self, call: Call, outcome: Json | BaseException, now: bool = False) -> None:
         del self._calls[call.id]
         self.clock.stop(call.timer)
         call.outcome = outcome
-        call.wake.resolve(None)
         for question in call.questions:
             question.cancel()
+        wake(call.waiter, now=now)
 
-    def _expire(self, call: Call) -> None:
+    def _expire(self, id: int) -> None:
+        if not (call := self._calls.get(id)):
+            return
         timer = call.timer
         if timer.deadline <= monotonic():
             why = f"did not answer {call.method} within {timer.seconds:g} s. Raise timeout"
         else:
             limit = call.options.get("max_timeout") or timer.seconds
             why = f"did not finish {call.method} within {limit:g} s. Raise max_timeout"
-        error = RequestTimeoutError(f"{self.label} {why} if it needs longer.")
+        stray = self._stray[1] if call.id <= self._stray[0] else ""
+        error = RequestTimeoutError(f"{self.label} {why} if it needs longer.{stray}")
         self.abandon(call, "The request timed out.", error)
 
     def fail(self, id: RequestId, error: BaseException) -> None:
@@ -206,20 +188,20 @@ class Session:
         self.lose(TransportError(text))
 
     def _find(self, id: Any) -> Call | None:
-        if type(id) is not int:  # Some servers turn 7 into "7" or 7.0.
-            digits = str(id).removesuffix(".0")
-            id = int(digits) if digits.isdecimal() and len(digits) < 20 else 0
-        return self._calls.get(id)
+        return self._calls.get(id if type(id) is int else _number(id))
 
     def receive(self, message: Json, related: RequestId | None) -> None:
         method, id = message.get("method"), message.get("id")
         if method is None:
             if call := self._find(id):
                 result = message.get("result")
-                good = type(result) is dict and not message.get("error")
-                self._settle(call, message["result"] if good else self._error(message, call))
-            elif id is None:
-                log.debug("%s sent a reply that names no request", self.label)
+                if type(result) is not dict or message.get("error"):
+                    result = self._error(message, call)
+                self._settle(call, result, self.connection._at_rest)
+            elif not 0 <= _number(id) <= self._last_id:
+                said = f"the error {quoted(message['error'])}" if "error" in message else "a reply"
+                text = f" Meanwhile it sent {said} with the id {quoted(id)}, which fits no request."
+                self._stray = (self._last_id, text)
         elif isinstance(method, str) and not self.lost:
             params = optional(message, "params", dict) or {}
             if isinstance(id, int | str):
@@ -309,8 +291,14 @@ class Session:
             self.connection.send({"jsonrpc": "2.0", "id": id, **body})
 
 
+def _number(id: Any) -> int:
+    """Some servers turn 7 into "7" or 7.0. What is no number gives -1."""
+    digits = str(id).removesuffix(".0")
+    return int(digits) if digits.isdecimal() and len(digits) < 20 else -1
+
+
 def error_from_wire(error: Any) -> ProtocolError:
     wire = error if isinstance(error, dict) else {"message": str(error)}
     code = optional(wire, "code", int)
-    text = optional(wire, "message", str) or "The server gave no reason for its error."
+    text = printable(optional(wire, "message", str) or "The server gave no reason for its error.")
     return ProtocolError(INTERNAL_ERROR if code is None else code, text, wire.get("data"))

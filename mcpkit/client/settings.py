@@ -47,6 +47,7 @@ class ClientOptions(Defaults, total=False):
     max_rounds: int
     max_message_bytes: int
     cache: bool
+    check_output: bool
     middleware: Sequence[Middleware]
     raise_exceptions: bool
     info: Json
@@ -73,6 +74,8 @@ def checked(options: Mapping[str, Any], known: frozenset[str]) -> Any:
             raise ConfigError(f"{name} must be a number above 0, not {quoted(value)}.")
         if name in _MAPPINGS and not isinstance(value, Mapping):
             raise ConfigError(f"{name} must be a dict, not a {type(value).__name__}.")
+        if name == "middleware" and not (isinstance(value, Sequence) and all(map(callable, value))):
+            raise ConfigError("middleware must be a list of async (request, call_next) functions.")
         if name.startswith("on_") and not callable(value):
             raise ConfigError(f"{name} must be a function.")
     return {name: value for name, value in options.items() if value is not None}
@@ -101,6 +104,7 @@ class Settings:
         self.max_rounds: int = options.get("max_rounds", MAX_ROUNDS)
         self.max_message_bytes: int = options.get("max_message_bytes", MAX_MESSAGE_BYTES)
         self.cache: bool = options.get("cache", True)
+        self.check_output: bool = options.get("check_output", False)
         self.middleware: Sequence[Middleware] = options.get("middleware", ())
         self.raise_exceptions: bool = options.get("raise_exceptions", False)
         self.info: Json = {"name": "mcpkit", "version": __version__, **options.get("info", {})}

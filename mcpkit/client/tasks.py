@@ -8,7 +8,8 @@ from time import monotonic
 
 import anyio
 
-from mcpkit.client.session import Session, error_from_wire, notify
+from mcpkit.client.callbacks import notify
+from mcpkit.client.session import Session, error_from_wire
 from mcpkit.client.types import CallOptions, Progress
 from mcpkit.errors import HttpError, McpkitError, ProtocolError, RequestTimeoutError, TransportError
 from mcpkit.protocol.content import optional

@@ -18,7 +18,7 @@ from mcpkit.protocol.content import (
 )
 from mcpkit.protocol.messages import Json
 from mcpkit.transports.config import ServerConfig
-from mcpkit.transports.connection import log
+from mcpkit.transports.connection import MAX_WARNINGS, log
 
 T = TypeVar("T")
 
@@ -194,14 +194,15 @@ class CallOptions(Defaults, total=False):
 
 def each(read: Callable[[Json], T], items: Any, kind: str) -> list[T]:
     """Read a list in which a malformed item costs only itself."""
-    found = []
+    found, skipped = [], 0
     for item in items if isinstance(items, list) else ():
         try:
             if not isinstance(item, dict):
                 raise ValueError("it is not an object")
             found.append(read(item))
         except ValueError as error:
-            log.warning("A malformed %s is left out: %s", kind, error)
+            if (skipped := skipped + 1) <= MAX_WARNINGS:
+                log.warning("A malformed %s is left out: %s", kind, error)
     return found
 
 

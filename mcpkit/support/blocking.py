@@ -14,6 +14,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from mcpkit.errors import McpkitError
 from mcpkit.support.backend import declare_backend
+from mcpkit.support.loop import Promise, threadsafe_caller
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -41,6 +42,8 @@ class LoopThread:
                 self._running = loop, thread
                 weakref.finalize(self, _halt, loop).atexit = False
             loop, thread = self._running
+            if not thread.is_alive():
+                raise McpkitError("A connection does not survive a fork. Make one in each process.")
             if thread is threading.current_thread():
                 raise McpkitError("An async callback cannot make blocking calls. Use a plain one.")
             future = asyncio.run_coroutine_threadsafe(call(), loop)
@@ -70,6 +73,29 @@ def _serve(loop: asyncio.AbstractEventLoop) -> None:
         loop.run_forever()
 
 
+async def on_own_thread(fn: Callable[[], T], *, daemon: bool = False) -> T:
+    """Run `fn` to its end, even if the caller is cancelled or its loop closes.
+
+    The program waits for it at exit, unless it is a `daemon`, as a forgotten input() should be.
+    """
+    outcome: Promise[T] = Promise()
+    call = threadsafe_caller()
+
+    def run() -> None:
+        with suppress(RuntimeError):  # The loop has closed, and nobody is waiting.
+            try:
+                value = fn()
+            except Exception as error:
+                call(outcome.fail, error)
+            except BaseException as error:  # A SystemExit would end the loop, not the program.
+                call(outcome.fail, McpkitError(f"A callback raised {error!r}."))
+            else:
+                call(outcome.resolve, value)
+
+    threading.Thread(target=run, name="mcpkit-worker", daemon=daemon).start()
+    return await outcome.wait()
+
+
 def off_loop(options: Any) -> Any:
     """Move the plain `on_...` callbacks to threads, where they may block and call back in."""
     return {
@@ -86,24 +112,7 @@ class _Threaded(partial[Any]):
     """Equal when the functions are, so that two calls can be seen to share a callback."""
 
     async def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        loop = asyncio.get_running_loop()
-        done: asyncio.Future[Any] = loop.create_future()
-
-        def settle(method: Callable[[Any], None], value: Any) -> None:
-            if not done.done():
-                method(value)
-
-        def work() -> None:
-            try:
-                outcome = done.set_result, self.func(*args, **kwargs)
-            except Exception as error:
-                outcome = done.set_exception, error
-            if not loop.is_closed():
-                loop.call_soon_threadsafe(settle, *outcome)
-
-        # A daemon, so that a forgotten input() does not keep the program from ending.
-        threading.Thread(target=work, daemon=True).start()
-        result = await done
+        result = await on_own_thread(partial(self.func, *args, **kwargs), daemon=True)
         return await result if isinstance(result, Awaitable) else result
 
     def __eq__(self, other: object) -> bool:

@@ -68,7 +68,7 @@ async def fetch(
     except httpx2.ProtocolError:  # Its text may quote a header.
         problem = "the reply was cut short or is not HTTP"
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, ExceptionGroup) as error:
-        problem = _reason(sole_error(error))
+        problem = reason_for(sole_error(error))
     else:
         try:
             document = json.loads(body)
@@ -79,11 +79,11 @@ async def fetch(
     raise TransportError(f"Cannot fetch {shorten(canonical(url) or 'that URL')}: {problem}.")
 
 
-def _reason(error: BaseException) -> str:
+def reason_for(error: BaseException) -> str:
     # Under trio, only the innermost error has any text.
     while not str(error) and (cause := error.__cause__ or error.__context__):
         error = cause
-    return printable(shorten(str(error) or type(error).__name__))
+    return printable(shorten(str(error).rstrip(".") or type(error).__name__))
 
 
 async def _read(response: httpx2.Response, body: bytearray) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
@@ -39,8 +40,14 @@ log = logging.getLogger("mcpkit.client")
 MAX_BACKLOG_BYTES = 64 * 1024 * 1024
 # How long closing waits for last messages, such as cancellations, to go out.
 FLUSH_SECONDS = 2.0
+# The longest pause before a notification stream is opened again.
+MAX_BACKOFF_SECONDS = 30.0
+# How many things that are not messages a connection warns of.
+MAX_WARNINGS = 10
 # Statuses that mean "log in" or "try later", whatever the body says.
 GATE_STATUSES = frozenset({401, 403, 407, 408, 429, 502, 503, 504})
+# As a number, because `in` takes ten times as long to find bytes.
+_BRACE = ord("{")
 STREAM_ERRORS = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream)
 
 
@@ -77,8 +84,24 @@ def undelivered(error: E) -> E:
     return error
 
 
+class Stamp:
+    """Members of `_meta` that many requests share, and so are encoded once."""
+
+    def __init__(self, members: Json) -> None:
+        self.members = members
+
+    @cached_property
+    def encoded(self) -> bytes:
+        return encode_outgoing(self.members)[1:-1]
+
+
 class Connection(ABC):
     """Moves a client's messages. What comes back goes to the functions in `options`."""
+
+    # True while a message is handed over that has nothing behind it, and whose caller may
+    # therefore be resumed on the spot.
+    _at_rest = False
+    _skipped = 0
 
     def __init__(self, options: ConnectOptions) -> None:
         self.options = options
@@ -96,6 +119,14 @@ class Connection(ABC):
         if notice:
             self.send(notice)
 
+    def _send_request(
+        self, id: int, method: str, params: Json, stamp: Stamp | None, progress: bool
+    ) -> None:
+        if stamp or progress:
+            meta = {**(stamp.members if stamp else {}), **params.get("_meta", {})}
+            params = {**params, "_meta": meta | {"progressToken": id} if progress else meta}
+        self.send({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+
     def _last_words(self) -> str:
         """What the server last wrote beside the protocol, as the end of an error message."""
         return ""
@@ -103,7 +134,7 @@ class Connection(ABC):
     def _read(self, data: bytes) -> list[Json]:
         """The messages in `data`. A broken reply fails its request; noise is only logged."""
         try:
-            value = decode(data)
+            value = decode(data) if _BRACE in data else None
         except MessageError as error:
             return self._salvage(data, error)
         if type(value) is dict and ("jsonrpc" in value or "result" in value):
@@ -132,8 +163,13 @@ class Connection(ABC):
         return []
 
     def _skip(self, data: bytes) -> None:
-        text = quoted(data[:400].decode(errors="replace"))
-        log.warning("%s sent something that is not a message: %s", self.options.label, text)
+        self._skipped += 1
+        level = logging.WARNING if self._skipped <= MAX_WARNINGS else logging.DEBUG
+        if log.isEnabledFor(level):
+            text = quoted(data[:400].decode(errors="replace"))
+            more = " (Any more are logged at DEBUG.)" if self._skipped == MAX_WARNINGS else ""
+            label = self.options.label
+            log.log(level, "%s sent something that is not a message: %s%s", label, text, more)
 
     def _refuse_oversized(self, id: RequestId | None) -> None:
         error = oversized(self.options)

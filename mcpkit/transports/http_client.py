@@ -34,6 +34,7 @@ from mcpkit.transports.config import ServerConfig
 from mcpkit.transports.connection import (
     FLUSH_SECONDS,
     GATE_STATUSES,
+    MAX_BACKOFF_SECONDS,
     Connection,
     ConnectOptions,
     SessionExpiredError,
@@ -49,7 +50,6 @@ if TYPE_CHECKING:
     import httpx2
 
 MAX_RESUME_FAILURES = 3
-MAX_BACKOFF_SECONDS = 30.0
 # How long a POST that expects no reply may take.
 NOTICE_SECONDS = 30.0
 _POST = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
@@ -182,6 +182,7 @@ class HttpConnection(Connection):
             if not await old.opened.wait():
                 raise
             self._old = old
+            self._spawn(self._tasks, old.keep_alive)
             await self._post(exchange)
 
     async def _post(self, exchange: _Exchange) -> None:
@@ -192,8 +193,10 @@ class HttpConnection(Connection):
         opening = exchange.method == "initialize"
         headers = exchange.modern_headers or ({} if opening else self._session)
         parser = EventParser(self.options.max_message_bytes)
+        lasting = exchange.method == "subscriptions/listen"
+        post = self._link.open("POST", _POST | headers, exchange.body, login=login, lasting=lasting)
         try:
-            async with self._link.open("POST", _POST | headers, exchange.body, login=login) as got:
+            async with post as got:
                 if not got.is_success:
                     await self._refused(exchange, got, "Mcp-Session-Id" in headers)
                     return
@@ -320,15 +323,16 @@ class HttpConnection(Connection):
         worked = broken = False
         delay = 0.25
         while True:
-            began = anyio.current_time()
+            began, headers = anyio.current_time(), self._stream_headers(parser)
             try:
-                async with self._link.open("GET", self._stream_headers(parser), login=False) as got:
+                async with self._link.open("GET", headers, login=False, lasting=True) as got:
                     opened.set()
                     if is_event_stream(got):
                         if broken:
                             self.options.on_gap(False)
                         worked, broken = True, False
                         await self._read_events(got, parser, None)
+                        broken = not parser.last_id  # Nothing sent meanwhile can be replayed.
                     elif worked and got.status_code in (400, 404):
                         self.options.on_gap(True)
                     elif got.status_code < 500 and not worked:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
@@ -13,8 +13,9 @@ import httpx2
 
 from mcpkit._version import __version__
 from mcpkit.errors import AuthError, ConfigError, HttpError, McpkitError, TransportError
+from mcpkit.protocol.messages import MessageError, decode
 from mcpkit.support.clock import current_clock
-from mcpkit.support.fetch import trust
+from mcpkit.support.fetch import reason_for, trust
 from mcpkit.support.loop import sole_error
 from mcpkit.support.text import printable, quoted, shorten
 from mcpkit.transports.config import ServerConfig
@@ -22,6 +23,9 @@ from mcpkit.transports.connection import ConnectOptions, oversized, undelivered
 
 MAX_REDIRECTS = 5
 MAX_ERROR_BYTES = 64 * 1024
+CONNECT_SECONDS = 30.0
+# A notification stream that is silent for this long may be half open, and is given up.
+IDLE_SECONDS = 300.0
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
@@ -84,7 +88,7 @@ class Link:
             self._http = httpx2.AsyncClient(
                 **self._network,
                 # The client's own timers bound the wait for replies.
-                timeout=httpx2.Timeout(None, connect=30),
+                timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
                 # Idle connections go before a typical server drops them, at five seconds.
                 limits=httpx2.Limits(
                     max_connections=None, max_keepalive_connections=20, keepalive_expiry=4
@@ -114,14 +118,20 @@ class Link:
         *,
         url: httpx2.URL | None = None,
         login: bool = True,
+        lasting: bool = False,
     ) -> AsyncIterator[httpx2.Response]:
-        """A response whose body is still to be read. Only McpkitErrors are raised."""
+        """A response whose body is still to be read. Only McpkitErrors are raised.
+
+        A `lasting` one has no timer of the client's, and so is subject to IDLE_SECONDS.
+        """
         url = url or self.url
         try:
             merged = self._headers.copy()
             merged.update(headers)
             for _ in range(MAX_REDIRECTS + 1):
                 request = self._http.build_request(method, url, headers=merged, content=body)
+                if lasting:
+                    request.extensions["timeout"]["read"] = IDLE_SECONDS
                 # These three are for OAuth.
                 request.extensions["mcpkit.network"] = self._network
                 request.extensions["mcpkit.server"] = str(self.url)
@@ -145,10 +155,7 @@ class Link:
     def _translate(self, error: BaseException) -> McpkitError:
         if isinstance(error, McpkitError):
             return error
-        cause = error
-        while not str(cause) and (deeper := cause.__cause__ or cause.__context__):
-            cause = deeper
-        reason = printable(shorten(str(cause).rstrip("."))) or type(error).__name__
+        reason = reason_for(error)
         if isinstance(error, httpx2.LocalProtocolError):
             reason = "a header is not legal"  # The library's own text quotes its value.
         if isinstance(error, _NEVER_SENT):
@@ -159,6 +166,8 @@ class Link:
                 cure = "Check the proxy."
             text = f"{self._label} cannot be reached at {origin(self.url)}: {reason}. {cure}"
             return undelivered(TransportError(text))
+        if isinstance(error, httpx2.ReadTimeout):
+            return TransportError(f"{self._label} left its stream silent for {IDLE_SECONDS:g} s.")
         if self._auth and not isinstance(error, httpx2.HTTPError | httpx2.InvalidURL | OSError):
             return AuthError(f"Authorizing a request failed: {type(error).__name__}: {reason}")
         return TransportError(f"{self._label} broke off the connection: {reason}.")
@@ -188,7 +197,8 @@ class Link:
         secrets = [sent.headers.get("authorization", "").partition(" ")[2], sent.url.query.decode()]
         for secret in secrets:
             body = body.replace(secret, "[hidden]") if len(secret) > 5 else body
-        said = f": {printable(shorten(' '.join(body.split())))}" if body.strip() else ""
+        words = " ".join(_gist(body).split())
+        said = f": {printable(shorten(words))}" if words else ""
         advice = " It redirects; configure the final URL." if response.is_redirect else ""
         text = f"{self._label} answered HTTP {status}{said.rstrip('.')}."
         challenge = response.headers.get("www-authenticate")
@@ -197,6 +207,13 @@ class Link:
 
     async def close(self) -> None:
         await self._http.aclose()
+
+
+def _gist(body: str) -> str:
+    """The message, if the body is a JSON-RPC error; otherwise all of it."""
+    with suppress(MessageError, LookupError, TypeError):
+        return str(decode(body.encode())["error"]["message"])
+    return body
 
 
 def is_event_stream(response: httpx2.Response) -> bool:

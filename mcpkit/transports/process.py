@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from mcpkit.errors import ConfigError, TransportError
 from mcpkit.support.text import quoted
 from mcpkit.transports.config import ServerConfig
 
+# How long a server gets after its input closes, and again after SIGTERM.
+EXIT_SECONDS = 2.0
 # What a child gets even when it does not inherit the environment: programs break without these.
 _BASIC_VARIABLES = {
     *("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"),
@@ -136,9 +139,17 @@ def _process_table() -> list[tuple[int, int, int]]:
 
 @atexit.register
 def _end_forgotten() -> None:
-    for tree in list(_live):
-        tree.survey()
-        tree.terminate()
+    trees = list(_live)
+    try:
+        for tree in trees:
+            tree.survey()
+            tree.terminate()
+        deadline = time.monotonic() + EXIT_SECONDS
+        while any(tree.alive() for tree in trees) and time.monotonic() < deadline:
+            time.sleep(0.02)
+    finally:
+        for tree in trees:
+            tree.kill()
 
 
 if sys.platform != "win32":

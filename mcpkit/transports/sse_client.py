@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
+
+import anyio
 
 from mcpkit.errors import HttpError, McpkitError, TransportError
 from mcpkit.protocol.sse import Event, EventParser
 from mcpkit.support.loop import Promise
+from mcpkit.transports import http_link
 from mcpkit.transports.config import ServerConfig
 from mcpkit.transports.connection import Connection, ConnectOptions
 from mcpkit.transports.http_link import Link, is_event_stream
 
 if TYPE_CHECKING:
     import httpx2
+
+# The client numbers its requests from 1, so the answer to this one goes unheeded.
+_PING = b'{"jsonrpc":"2.0","id":0,"method":"ping"}'
 
 
 class OldStream:
@@ -29,8 +36,9 @@ class OldStream:
 
     async def listen(self) -> None:
         reason = f"{self._options.label} closed its event stream."
+        accept = {"Accept": "text/event-stream"}
         try:
-            async with self._link.open("GET", {"Accept": "text/event-stream"}) as response:
+            async with self._link.open("GET", accept, lasting=True) as response:
                 if response.status_code in (401, 403):
                     raise (await self._link.refusal(response))[0]
                 if is_event_stream(response):
@@ -42,6 +50,13 @@ class OldStream:
         self.opened.resolve(False)
         if self._endpoint:
             self._options.on_lost(TransportError(reason))
+
+    async def keep_alive(self) -> None:
+        """The session ends with this stream, so a quiet server is made to speak in good time."""
+        while True:
+            await anyio.sleep(pause := http_link.IDLE_SECONDS / 3)
+            with anyio.move_on_after(pause), suppress(McpkitError):
+                await self.post(_PING, login=False)
 
     async def _read(self, response: httpx2.Response) -> None:
         parser = EventParser(self._options.max_message_bytes)

@@ -15,20 +15,27 @@ import anyio
 import anyio.to_thread
 
 from mcpkit.errors import ServerExitedError, TransportError
+from mcpkit.protocol.messages import Json
 from mcpkit.support.loop import Background, threadsafe_caller
 from mcpkit.support.text import printable, shorten
 from mcpkit.transports.config import ServerConfig
-from mcpkit.transports.connection import Connection, ConnectOptions, StreamConnection, log
+from mcpkit.transports.connection import (
+    Connection,
+    ConnectOptions,
+    Stamp,
+    StreamConnection,
+    encode_outgoing,
+    log,
+)
 from mcpkit.transports.pipes import PipeStream, ThreadedStream, is_pollable
-from mcpkit.transports.process import ProcessTree
+from mcpkit.transports.process import EXIT_SECONDS, ProcessTree
 
 if TYPE_CHECKING:
     from anyio.abc import ByteStream
 
-# How long a server gets after its input closes, and again after SIGTERM.
-EXIT_SECONDS = 2.0
 STDERR_LINES = 20
 _CHUNK = 65536
+_TOOL_CALL = b'{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":%b"progressToken":%d,%b}}}\n'
 
 
 class StdioConnection(StreamConnection):
@@ -48,6 +55,16 @@ class StdioConnection(StreamConnection):
         threading.Thread(target=self._await_exit, args=[errors], daemon=True).start()
         self._mourner = Background(self._report_exit)
 
+    def _send_request(
+        self, id: int, method: str, params: Json, stamp: Stamp | None, progress: bool
+    ) -> None:
+        # The usual request: its `_meta` comes last and is empty, so only the rest needs encoding.
+        usual = method == "tools/call" and next(reversed(params)) == "_meta" and not params["_meta"]
+        if usual and stamp and progress:
+            self._write(_TOOL_CALL % (id, encode_outgoing(params)[:-2], id, stamp.encoded))
+        else:
+            super()._send_request(id, method, params, stamp, progress)
+
     def _write(self, data: bytes) -> None:
         if self._pipes and not self._work.done and not self._closing:
             try:
@@ -61,7 +78,9 @@ class StdioConnection(StreamConnection):
         await (self._pipes.receive_while(self._take) if self._pipes else super()._pump())
 
     def _take(self, chunk: bytes) -> bool:
+        self._at_rest = chunk.find(b"\n") == len(chunk) - 1
         self._feed(chunk)
+        self._at_rest = False
         return True
 
     def _read_stderr(self, pipe: RawIOBase) -> None:

@@ -12,7 +12,7 @@ import httpx2
 
 from mcpkit.client.oauth.bearer import Attempt, BearerAuth
 from mcpkit.client.oauth.challenge import Challenge
-from mcpkit.client.oauth.metadata import discover, failed
+from mcpkit.client.oauth.metadata import discover, failed, undiscovered
 from mcpkit.client.oauth.tokens import blank, exchange
 from mcpkit.errors import ConfigError, TransportError
 from mcpkit.support.endpoints import scopes_in
@@ -80,6 +80,8 @@ class ClientCredentials(BearerAuth):
         try:
             async with web_client(attempt.network) as web:
                 authority = await discover(web, attempt.url, challenge, self._issuer)
+                if authority.assumed:  # With no person to look first, no secret is sent on a guess.
+                    raise undiscovered(attempt.url)
                 asked = scopes_in(self._asked, self._scopes, challenge.scopes)
                 asked = asked or authority.resource_scopes
                 client = blank(authority, self._client_id, self._secret)

@@ -28,10 +28,17 @@ from mcpkit.support.text import quoted
 MAX_REDIRECTS = 3
 MAX_ISSUERS = 5
 _RESOURCE_DOCUMENT = "oauth-protected-resource"
+_NO_METADATA = "It publishes no OAuth metadata. If it takes a fixed token, send that in a header."
 
 
 def failed(reason: object) -> AuthError:
     return AuthError(f"OAuth authentication failed: {reason}")
+
+
+def undiscovered(url: str, reason: str = _NO_METADATA) -> AuthError:
+    return AuthError(
+        f"Authentication required for {url}, but OAuth endpoints could not be discovered. {reason}"
+    )
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,8 @@ class Authority:
     resource_scopes: list[str]
     issuer: str
     metadata: dict[str, Any]
+    # True if the server publishes nothing, and these are the defaults of revision 2025-03-26.
+    assumed: bool = False
 
     def endpoint(self, name: str) -> str:
         found = self.metadata.get(name)
@@ -88,16 +97,19 @@ async def discover(
                 errors.append(error)
         if errors:
             raise errors[0]
-        reason = (
-            "It publishes no OAuth metadata. If it takes a fixed token, send that in a header."
-            if own
-            else f"Its issuer, {_shown(issuers[0])}, publishes no metadata."
-        )
     except TransportError as error:
-        reason = str(error)
-    raise AuthError(
-        f"Authentication required for {url}, but OAuth endpoints could not be discovered. {reason}"
-    )
+        raise undiscovered(url, str(error)) from None
+    if not own:
+        raise undiscovered(url, f"Its issuer, {_shown(issuers[0])}, publishes no metadata.")
+    if challenge.metadata_url or not is_secure(origin := issuers[0]):
+        raise undiscovered(url)  # Only later revisions name their metadata in the challenge.
+    defaults = {
+        "authorization_endpoint": f"{origin}/authorize",
+        "token_endpoint": f"{origin}/token",
+        "registration_endpoint": f"{origin}/register",
+        "code_challenge_methods_supported": ["S256"],
+    }
+    return Authority(url, resource, scopes, origin, defaults, assumed=True)
 
 
 async def _describe_resource(

@@ -16,8 +16,8 @@ from anyio.abc import Listener, SocketAttribute, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from mcpkit.client.oauth.metadata import failed
-from mcpkit.client.oauth.renewal import on_own_thread
 from mcpkit.errors import McpkitError
+from mcpkit.support.blocking import on_own_thread
 from mcpkit.support.endpoints import is_loopback
 from mcpkit.support.loop import Promise, sole_error
 

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 
 from mcpkit.client.oauth.metadata import failed
 from mcpkit.client.oauth.tokens import GrantRefusedError, exchange, is_due
 from mcpkit.errors import TransportError
+from mcpkit.support.blocking import on_own_thread
 from mcpkit.support.fetch import web_client
-from mcpkit.support.loop import Promise, threadsafe_caller
 from mcpkit.transports.credentials import Credential, CredentialStore
-
-T = TypeVar("T")
 
 log = logging.getLogger("mcpkit.oauth")
 
@@ -38,24 +36,6 @@ class MemoryStore(CredentialStore):
 
     def renewing(self, credential_id: str) -> AbstractContextManager[Any]:
         return self._lock
-
-
-async def on_own_thread(fn: Callable[[], T], *, daemon: bool = False) -> T:
-    """Run `fn` to its end, even if the caller is cancelled, its loop closes or the program ends."""
-    outcome: Promise[T] = Promise()
-    call = threadsafe_caller()
-
-    def run() -> None:
-        with suppress(RuntimeError):  # The loop has closed, and nobody is waiting.
-            try:
-                value = fn()
-            except Exception as error:
-                call(outcome.fail, error)
-            else:
-                call(outcome.resolve, value)
-
-    threading.Thread(target=run, name="mcpkit-oauth", daemon=daemon).start()
-    return await outcome.wait()
 
 
 async def keep(store: CredentialStore, credential_id: str, credential: Credential) -> None:

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from mcpkit.client.oauth.metadata import Authority, failed
+from mcpkit.client.oauth.metadata import Authority, failed, undiscovered
 from mcpkit.errors import AuthError, TransportError
 from mcpkit.support.endpoints import scopes_in
 from mcpkit.support.fetch import Fetched, fetch
@@ -77,6 +77,8 @@ async def register(
     document = reply.document or {}
     client_id, secret = _text(document.get("client_id")), _text(document.get("client_secret"))
     if reply.status not in (200, 201) or not client_id:
+        if authority.assumed:
+            raise undiscovered(authority.url)
         raise failed(
             f"{authority.issuer} did not register this client: {_complaint(reply, ())}. "
             "Register one with it yourself, and give its client id."

@@ -19,7 +19,7 @@ import httpx2
 
 from mcpkit.client.oauth.bearer import Attempt, BearerAuth
 from mcpkit.client.oauth.challenge import Challenge, challenge_in
-from mcpkit.client.oauth.metadata import Authority, discover, failed
+from mcpkit.client.oauth.metadata import Authority, discover, failed, undiscovered
 from mcpkit.client.oauth.redirect import ANY_PORT, Browser, redirect_to
 from mcpkit.client.oauth.renewal import MemoryStore, keep, renew
 from mcpkit.client.oauth.tokens import blank, describe_error, exchange, register
@@ -224,6 +224,10 @@ class OAuth(BearerAuth):
         self, web: httpx2.AsyncClient, authority: Authority, uri: str, alive: Credential | None
     ) -> Credential:
         if self._client_id:
+            if authority.assumed:  # Send nobody to a page that is not there.
+                page = await fetch(web, "GET", authority.endpoint("authorization_endpoint"))
+                if page.status in (401, 403, 404, 405):
+                    raise undiscovered(authority.url)
             return blank(authority, self._client_id, self._client_secret)
         if self._client_metadata_url and authority.claims("client_id_metadata_document"):
             return blank(authority, self._client_metadata_url)
