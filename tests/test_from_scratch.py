@@ -1,6 +1,7 @@
 """From nothing to a working server and two plugins, far from the checkout."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -16,6 +17,7 @@ from tests.project.helpers import (
     commit,
     copy_checkout,
     prepare_installers,
+    run,
 )
 
 pytestmark = [
@@ -28,6 +30,7 @@ pytestmark = [
 @pytest.mark.parametrize("origin", ["wheels", "git"])
 def test_from_scratch(origin, project, tmp_path, tmp_path_factory, monkeypatch):
     prepare_installers(monkeypatch, tmp_path_factory)
+    monkeypatch.setenv("MYPY_CACHE_DIR", str(tmp_path / "mypy-cache"))
     checkout = copy_checkout(tmp_path / "the source")
     if origin == "wheels":
         url = expected = build_wheels(checkout).as_uri()
@@ -36,16 +39,22 @@ def test_from_scratch(origin, project, tmp_path, tmp_path_factory, monkeypatch):
         expected = f"{url.replace('://', '://localhost')}@{commit(checkout)}"
     user = Environment.from_uv(tmp_path / "user", f"mcpkit[scaffold] @ {url}")
 
-    # A server, in an environment of its own, made as its README says.
+    # A server, in an environment of its own.
     user.mcpkit("new", "server", "Word Tools", "--no-input", "--description", 'It says "hi".')
     server = project / "word-tools"
     declared = tomllib.loads((server / "pyproject.toml").read_text())["project"]
     assert declared["dependencies"] == [f"mcpkit @ {expected}"]
-    author = Environment.from_pip(server / ".venv", "-e", f"{server}[dev]")
+    # pip is slower, but the stricter of the two about a git URL.
+    make = Environment.from_pip if origin == "git" else Environment.from_uv
+    author = make(server / ".venv", "--no-compile", "-e", f"{server}[dev]")
     passes_untouched(author, server)
     for target in (["src/word_tools/server.py"], ["--", "word-tools"]):
         report = json.loads(author.mcpkit("check", "--json", *target, cwd=server).stdout)
         assert report["findings"] == []
+    steps = re.findall("^mcpkit (?:add|tools|call) .*", (server / "README.md").read_text(), re.M)
+    assert (
+        "commonest" in run("sh", "-ec", "\n".join(steps), cwd=server, env=author.variables).stdout
+    )
     user.mcpkit("add", "words", "--", author.bin / "word-tools")
     assert count_words(user, "words") == {"words": 6, "commonest": ["to"]}
 

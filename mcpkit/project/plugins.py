@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from difflib import get_close_matches
 from importlib.metadata import Distribution, distributions, entry_points
 from pathlib import Path
@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 
 from mcpkit._version import __version__
 from mcpkit.discovery.known import plugin_for
-from mcpkit.errors import ConfigError
+from mcpkit.errors import ConfigError, McpkitError
 from mcpkit.project.commands import redacted, run
 from mcpkit.project.first_party import plugins_in
 from mcpkit.project.installer import Installer, find_installer
@@ -67,9 +67,8 @@ def install(targets: Sequence[str], *, editable: bool = False) -> list[Installed
         if arguments := needs + [word for words in first_party.values() for word in words]:
             if installer.is_uv:  # It would not notice that a folder's files have changed.
                 arguments += [f"--reinstall-package={name}" for name in first_party]
-            # Whatever a dependency asks for, this mcpkit stays.
             pins = Path(scratch, "constraints.txt")
-            pins.write_text(f"mcpkit=={__version__}\n")
+            pins.write_text("\n".join(_pins(first_party) if needs else ()))
             installer.install(["--constraint", pins.as_uri(), *arguments], "Installing")
     if others:
         flag = ["--editable"] if editable else []
@@ -168,6 +167,17 @@ def _first_party(names: set[str], editable: bool) -> dict[str, list[str]]:
             ["--editable", str(plugin.path)] if in_place else [plugin.requirement(distribution)]
         )
     return arguments
+
+
+def _pins(installing: Container[str]) -> list[str]:
+    """Constraints that send a dependency's own need for mcpkit or its plugins to their source."""
+    try:
+        source = find_source()
+        held = {f"mcpkit-{name}": plugin for name, plugin in plugins_in(source).items()}
+    except McpkitError:
+        return [f"mcpkit=={__version__}"]  # Other people's plugins need no source.
+    pinned = {"mcpkit": source, **held}
+    return [one.requirement(name) for name, one in pinned.items() if name not in installing]
 
 
 def _inspect(other: _Other, installer: Installer, folder: Path) -> Distribution:

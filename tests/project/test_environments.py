@@ -199,7 +199,10 @@ def test_other_peoples_plugins(kind, wheel, index, tmp_path, monkeypatch):
     assert installed(environment) == set()
     assert not [path for path in index.asked if "mcpkit" in path]
 
-    # A dependency's own dependencies are the installer's to resolve, but mcpkit stays.
+    # Nor do a dependency's own dependencies reach it.
+    index.publish("polite", needs=["mcpkit", "mcpkit-cursor"], plugin=False)
+    install(make_wheel(tmp_path, "layered", needs=["polite"]))
+    assert installed(environment) == {"layered", "mcpkit-cursor"}
     index.publish("pushy", needs=["mcpkit>=99"], plugin=False)
     install(make_wheel(tmp_path, "indirect", needs=["pushy"]), status=1)
     assert environment.version_of("mcpkit") == __version__
