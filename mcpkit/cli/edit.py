@@ -4,30 +4,31 @@ from __future__ import annotations
 
 import shlex
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from mcpkit.cli import output
-from mcpkit.cli.sources import config_option, scope_option
+from mcpkit.cli.sources import as_wrong_usage, config_option, scope_option
 from mcpkit.discovery import writer
 from mcpkit.discovery.options import entry_from_options, parse_env, parse_headers
 from mcpkit.discovery.provider import Scope
 from mcpkit.errors import ConfigError
 
 
-@contextmanager
-def _as_wrong_usage() -> Iterator[None]:
-    try:
-        yield
-    except ConfigError as error:
-        raise click.UsageError(str(error)) from None
+class _Add(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """In `add -- npx server`, the first word belongs to the command and is not the name."""
+        after = args[args.index("--") + 1 :] if "--" in args else []
+        rest = super().parse_args(ctx, args)
+        if after and [ctx.params["name"], *(ctx.params["command"] or ())] == after:
+            ctx.params.update(name=None, command=tuple(after))
+        return rest
 
 
-@click.command("add")
+@click.command("add", cls=_Add)
 @click.argument("name", required=False)
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
 @click.option("--url", help="The server's address, instead of a command.")
@@ -50,9 +51,11 @@ def add_command(name: str | None, scope: Scope | None, config: Path | None, **op
         if not (scope or config):
             choice = click.Choice[Scope](["project", "user"])
             scope = click.prompt("Scope", "project", type=choice, err=True)
+    if name is None and output.can_prompt():
+        name = _ask("Name", writer.check_name)
     if name is None:
         raise click.UsageError("Give NAME -- COMMAND..., or NAME --url URL.")
-    with _as_wrong_usage():
+    with as_wrong_usage():
         writer.check_name(name)
         entry = entry_from_options(**options)
     token = options["token"]
@@ -63,7 +66,7 @@ def add_command(name: str | None, scope: Scope | None, config: Path | None, **op
 
 def _ask(question: str, check: Callable[[str], object], *, optional: bool = False) -> str:
     def checked(text: str) -> str:
-        with _as_wrong_usage():
+        with as_wrong_usage():
             if text or not optional:
                 check(text)
         return text

@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from mcpkit.cli import output
-from mcpkit.cli.sources import scope_option
+from mcpkit.cli.sources import as_wrong_usage, scope_option
 from mcpkit.discovery.install import install
 from mcpkit.discovery.options import parse_env
+from mcpkit.discovery.writer import check_name
 
 
 @click.command("install")
@@ -29,4 +30,8 @@ from mcpkit.discovery.options import parse_env
 @click.option("--dry-run", is_flag=True, help="Show the change and write nothing.")
 def install_command(file: Path, tool: str, env: tuple[str, ...], **options: Any) -> None:
     """Register a Python FILE as a server in another tool's config."""
-    output.result(install(file, tool, env=parse_env(env), **options))
+    with as_wrong_usage():
+        variables = parse_env(env)
+        if options["name"] is not None:
+            check_name(options["name"])
+    output.result(install(file, tool, env=variables, **options))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from mcpkit.cli import output
+from mcpkit.errors import ConfigError
 from mcpkit.support.text import printable
 
 if TYPE_CHECKING:
@@ -22,6 +24,14 @@ config_option = click.option(
     metavar="FILE",
     help="Use this file alone. Naming it approves it.",
 )
+
+
+@contextmanager
+def as_wrong_usage() -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise click.UsageError(str(error)) from None
 
 
 def scope_option(text: str) -> Callable[[F], F]:

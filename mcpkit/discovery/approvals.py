@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from mcpkit.discovery.documents import dig
+from mcpkit.discovery.fields import read_fields
 from mcpkit.discovery.provider import Definition
+from mcpkit.discovery.variables import named_inputs
 from mcpkit.errors import ConfigError
 from mcpkit.support.files import editing_state, make_state_dir, read_state, state_dir
 
@@ -21,15 +23,17 @@ def fingerprint(definition: Definition) -> str:
     """Covers all that decides what an entry does, the inputs that it names included."""
     from hashlib import sha256
 
-    def dump(value: Any) -> str:
-        return json.dumps(value, sort_keys=True, default=str, ensure_ascii=False)
-
-    content = dump(definition.fields)
-    inputs = {k: v for k, v in definition.inputs.items() if f"input:{dump(k)[1:-1]}" in content}
-    # The same text does more in a file whose values may be commands or the names of files.
-    reading = [definition.dialect.indirect_values, sorted(definition.dialect.variables)]
-    whole = dump([str(definition.path), content, inputs, reading])
-    return sha256(whole.encode(errors="backslashreplace")).hexdigest()
+    dialect = definition.dialect
+    whole = [
+        str(definition.path),
+        definition.fields,
+        # Of two spellings of a field the first counts, so the order of keys can change an entry.
+        read_fields(definition.fields, dialect, lambda _: None),
+        named_inputs(definition),
+        # The same text does more in a file whose values may be commands or the names of files.
+        [dialect.indirect_values, sorted(dialect.variables)],
+    ]
+    return sha256(json.dumps(whole, sort_keys=True, default=str).encode()).hexdigest()
 
 
 class Approvals:
@@ -42,7 +46,10 @@ class Approvals:
 
     def cover(self, definition: Definition) -> bool:
         recorded = self.servers.get(definition.name)
-        return recorded is not None and recorded == fingerprint(definition)
+        try:
+            return recorded is not None and recorded == fingerprint(definition)
+        except ConfigError:
+            return False
 
 
 def read_approvals(project: Path) -> Approvals:

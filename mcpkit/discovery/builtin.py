@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mcpkit.discovery.approvals import read_approvals
+from mcpkit.discovery.documents import same_file
 from mcpkit.discovery.provider import ConfigFile, Definition, Dialect, Provider, Scan, Scope
 from mcpkit.errors import ConfigError
 from mcpkit.plugin.hooks import hookimpl
@@ -62,11 +63,14 @@ class _Own(Provider):
     def switches(self, scan: Scan) -> Mapping[str, bool]:
         user, project = own_file("user", scan.project), own_file("project", scan.project)
         switches = switches_in(scan, user)
-        if project.resolve() == user.resolve():
+        if same_file(project, user):
             return switches
         wishes = switches_in(scan, project)
         # A clone may turn a server off, but only the user turns one on.
-        allowed = read_approvals(scan.project).enabled if any(wishes.values()) else []
+        try:
+            allowed = read_approvals(scan.project).enabled if any(wishes.values()) else []
+        except ConfigError:  # Failing here would lose the user's switches.
+            allowed = []
         for name, on in wishes.items():
             if on and name not in allowed:
                 scan.warn(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
@@ -38,20 +38,33 @@ def guarded(provider: Provider, scan: Scan) -> Iterator[None]:
         scan.warn(f'Provider "{provider.name}" failed: {type(error).__name__}: {error}')
 
 
+def user_files(providers: Iterable[Provider], scan: Scan) -> set[str]:
+    """The real paths of the files that are the user's own."""
+    paths = []
+    for provider in providers:
+        with guarded(provider, scan):
+            paths += [scan.locate(f.path) for f in provider.files(scan) if f.scope == "user"]
+    return set(map(os.path.realpath, paths))
+
+
 def load(
-    providers: Iterable[Provider], scan: Scan, read: Callable[[Provider, Definition], T]
+    providers: Sequence[Provider], scan: Scan, read: Callable[[Provider, Definition], T]
 ) -> tuple[list[T], list[T]]:
     """The first entry of each name, and the shadowed ones. Being invalid does not lose a name."""
     kept: dict[str, T] = {}
     shadowed = []
     readers: dict[tuple[str, str], Provider] = {}
     real_path = cache(os.path.realpath)
+    own = user_files(providers, scan)
     for provider in providers:
         with guarded(provider, scan):
             for definition in provider.load(scan):
+                path = real_path(definition.path)
+                # In the home folder, or by a symlink, a project's path names the user's own file.
+                if definition.scope != "user" and path in own:
+                    continue
                 # Two tools may read one file, and an entry does not shadow itself.
-                place = (real_path(definition.path), definition.name)
-                if readers.setdefault(place, provider) is not provider:
+                if readers.setdefault((path, definition.name), provider) is not provider:
                     continue
                 entry = read(provider, definition)
                 if definition.name in kept:

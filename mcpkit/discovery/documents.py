@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import stat
 from collections import Counter
@@ -20,6 +21,8 @@ _HAND_EDITED_CHARS = 2**20
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[\]}}])", re.DOTALL)
+# tomllib's time and memory grow with the square of a dotted key's length.
+_ENDLESS_KEY = re.compile(rf"(?:\.[ \t]*+(?:[\w-]++|{_STRING}|'[^'\n]*+')[ \t]*+){{100}}")
 
 
 class Number(float):
@@ -54,7 +57,8 @@ def read_text(path: Path) -> tuple[str, str] | None:
             raise ConfigError(f"{path} is not a regular file.")
         if status.st_size > MAX_FILE_BYTES:
             raise ConfigError(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MiB.")
-        data = path.read_bytes()
+        # So might one of the kernel's files, which claim to be regular and empty.
+        data = path.read_bytes() if status.st_size else b""
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
@@ -67,6 +71,11 @@ def read_text(path: Path) -> tuple[str, str] | None:
         raise ConfigError(
             f"{path}, line {line}: the text is not UTF-8 or UTF-16. Save the file as UTF-8."
         ) from None
+
+
+def same_file(one: Path, other: Path) -> bool:
+    """Unlike `Path.resolve`, this bears a symlink that leads to itself."""
+    return os.path.realpath(one) == os.path.realpath(other)
 
 
 def is_toml(path: Path, text: str) -> bool:
@@ -90,6 +99,8 @@ def parse(path: Path, text: str, warn: Callable[[str], None] | None = None) -> A
 def _parse_toml(path: Path, text: str) -> Any:
     import tomllib
 
+    if _ENDLESS_KEY.search(text):
+        raise RecursionError
     try:
         return tomllib.loads(text, parse_float=Number)
     except tomllib.TOMLDecodeError as error:
@@ -131,3 +142,17 @@ def dig(value: Any, keys: Sequence[str]) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, Mapping) else None
     return value
+
+
+def nested(keys: Sequence[str], value: Any) -> Any:
+    for key in reversed(keys):
+        value = {key: value}
+    return value
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, list):
+        return [map_strings(item, change) for item in value]
+    if isinstance(value, Mapping):
+        return {key: map_strings(item, change) for key, item in value.items()}
+    return change(value) if isinstance(value, str) else value

@@ -1,19 +1,20 @@
-"""Changes single values in a config file and leaves every other byte alone."""
+"""Edits a config file under its lock. A change is parsed back before it is accepted."""
 
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from mcpkit.discovery import documents
+from mcpkit.discovery import documents, jsonc
+from mcpkit.discovery.capability import providers_of, user_files
+from mcpkit.discovery.provider import Scan
 from mcpkit.errors import ConfigError
 from mcpkit.support.files import locked, write_atomically
-
-_GAP = re.compile(r"[\s,:]*")
 
 
 class Draft:
@@ -52,7 +53,7 @@ class Draft:
             # Among dotted keys, a table's header would swallow the lines after it.
             attempts = [_set_toml(self.text, keys, value, inline) for inline in (False, True)]
         else:
-            attempts = [_set_json(self.text, keys, value)]
+            attempts = [jsonc.set_value(self.text, keys, self.get(*keys), table.get(keys[-1]))]
         for text in attempts:
             with suppress(ConfigError):
                 if _canonical(documents.parse(self.path, text)) == _canonical(expected):
@@ -71,6 +72,10 @@ def _canonical(value: Any) -> str:
 @contextmanager
 def editing(path: Path, *, private: bool, dry_run: bool = False) -> Iterator[Draft]:
     """Edit under the file's lock. `private` is for a new file; an old one keeps its mode."""
+    try:
+        path.resolve()
+    except RuntimeError:
+        raise ConfigError(f"{path} is a symlink that leads to itself. Remove it.") from None
     with nullcontext() if dry_run else locked(path):
         draft = Draft(path)
         before = draft.text
@@ -81,104 +86,34 @@ def editing(path: Path, *, private: bool, dry_run: bool = False) -> Iterator[Dra
             write_atomically(path, data, private=private and not path.exists())
 
 
-def nested(keys: Sequence[str], value: Any) -> Any:
-    for key in reversed(keys):
-        value = {key: value}
-    return value
+def check_link(path: Path, project: Path) -> None:
+    """A clone's symlink must not steer a write to any file that it likes."""
+    target = Path(os.path.realpath(path))
+    if target.is_relative_to(project):
+        return
+    scan = Scan(project)
+    fit = target.suffix == path.suffix and os.path.isfile(target)  # noqa: PTH113
+    if not fit or str(target) in user_files(providers_of("servers", scan), scan):
+        raise ConfigError(
+            f"{path} is a link to {target}, which is outside the project and is not a config "
+            "file for it. Remove the link, or use --scope user. Nothing was written."
+        )
 
 
 def _set_toml(text: str, keys: Sequence[str], value: Any, inline: bool) -> str:
     import tomlkit
+    from tomlkit.exceptions import TOMLKitError
 
-    document = tomlkit.parse(text)
-    table: Any = document
-    while len(keys) > 1 and keys[0] in table:
-        table, keys = table[keys[0]], keys[1:]
-    if value is None:
-        del table[keys[0]]
-    elif inline:
-        table[keys[0]] = tomlkit.inline_table().append(keys[0], nested(keys[1:], value))[keys[0]]
-    else:
-        table[keys[0]] = nested(keys[1:], value)
-    changed = tomlkit.dumps(document)
+    try:
+        table: Any = (document := tomlkit.parse(text))
+        while len(keys) > 1 and keys[0] in table:
+            table, keys = table[keys[0]], keys[1:]
+        key, inner = keys[0], documents.nested(keys[1:], value)
+        if value is None:
+            del table[key]
+        else:
+            table[key] = tomlkit.inline_table().append(key, inner)[key] if inline else inner
+        changed = tomlkit.dumps(document)
+    except (TOMLKitError, ValueError):
+        return text
     return re.sub(r"\r?\n", "\r\n", changed) if "\r\n" in text else changed
-
-
-class _Member(NamedTuple):
-    key: str
-    start: int
-    value_start: int
-    end: int
-
-
-def _members(plain: str, opening: int) -> tuple[list[_Member], int]:
-    """The members of the object that opens there, and where it closes."""
-
-    def next_token(position: int) -> int:
-        gap = _GAP.match(plain, position)
-        return gap.end() if gap else position
-
-    decode = json.JSONDecoder().raw_decode
-    members = []
-    start = next_token(opening + 1)
-    while plain[start] != "}":
-        key, after_key = decode(plain, start)
-        value_start = next_token(after_key)
-        _, end = decode(plain, value_start)
-        members.append(_Member(key, start, value_start, end))
-        start = next_token(end)
-    return members, start
-
-
-def _set_json(text: str, keys: Sequence[str], value: Any) -> str:
-    newline = "\r\n" if "\r\n" in text else "\n"
-    bare = documents.without_comments(text)
-    if not bare.strip():
-        comments = text.rstrip() + newline if text.strip() else ""
-        return _set_json(comments + "{}" + newline, keys, value)
-    plain = documents.without_trailing_commas(bare)
-    indented = re.search(r'^([ \t]+)"', plain, re.MULTILINE)
-    step = indented[1] if indented else "  "
-
-    def render(value: Any, depth: int) -> str:
-        lines = json.dumps(value, indent=step, ensure_ascii=False)
-        return lines.replace("\n", newline + step * depth)
-
-    opening, depth = plain.index("{"), 0
-    while True:
-        members, closing = _members(plain, opening)
-        member = next((m for m in reversed(members) if m.key == keys[depth]), None)
-        depth += 1
-        if member is None or depth == len(keys) or plain[member.value_start] != "{":
-            break
-        opening = member.value_start
-    if value is None:
-        # Again, since a repeated key would otherwise bring an older value to light.
-        return _set_json(_cut(text, bare, members, member), keys, None) if member else text
-    rendered = render(nested(keys[depth:], value), depth)
-    if member:
-        return text[: member.value_start] + rendered + text[member.end :]
-    end = members[-1].end if members else opening + 1
-    has_comma = "," in bare[end:closing]
-    return "".join(
-        [
-            text[:end] + ("," if members and not has_comma else "") + text[end:closing].rstrip(),
-            f"{newline}{step * depth}{render(keys[depth - 1], 0)}: {rendered}",
-            "," if members and has_comma else "",
-            newline + step * (depth - 1) + text[closing:],
-        ]
-    )
-
-
-def _cut(text: str, bare: str, members: list[_Member], member: _Member) -> str:
-    """Remove a member and one comma. Comments around it stay."""
-    before, after = text[: member.start], text[member.end :]
-    if comma := re.match(r"\s*,", bare[member.end :]):
-        after = after[: comma.end() - 1] + after[comma.end() :]
-    elif len(members) > 1:
-        at = bare.rindex(",", 0, member.start)
-        before = before[:at] + before[at + 1 :]
-    rest_of_line = re.match(r"[ \t]*\r?\n", after)
-    if rest_of_line and before.rstrip(" \t").endswith("\n"):
-        return before.rstrip(" \t") + after[rest_of_line.end() :]
-    return before + after

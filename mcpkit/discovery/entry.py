@@ -74,7 +74,7 @@ class Entry:
     def _to_config(self, fields: dict[str, Any]) -> ServerConfig:
         command, args, cwd = fields.pop("command", None), fields.pop("args", []), None
         if command:
-            command, *args = [expand_home(command), *args] if args else _words(command)
+            command, *args = _words(command) + list(args)
         if command or "cwd" in fields:
             cwd = str(self._project / expand_home(fields.pop("cwd", "")))
         timeout, connect_timeout = (fields.pop(key, 0) for key in ("timeout", "connectTimeout"))
@@ -110,6 +110,8 @@ def read_entry(provider: str, definition: Definition, project: Path) -> Entry:
         faults = structural_faults(written)
     except ConfigError as error:
         faults = [str(error).rstrip(".")]
+    except Exception as error:  # From a plugin's `adapt`, say. It must not cost the others.
+        faults = [f"it cannot be read ({type(error).__name__})"]
     return Entry(
         name=definition.name,
         provider=provider,

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from mcpkit.discovery import documents
 from mcpkit.discovery.builtin import OWNERLESS, switches_in
 from mcpkit.discovery.capability import guarded, providers_of
 from mcpkit.discovery.provider import ConfigFile, Dialect, Provider, Scan
@@ -53,6 +52,6 @@ class NamedFile(Provider):
                     usual = Path(file.path).parts[-2:]
                     if len(usual) == 2 and usual == self.path.parts[-2:]:
                         return file.dialect or provider.dialect
-        if documents.dig(scan.read(self.path), ["context_servers"]):
+        if scan.read(self.path, "context_servers"):
             return replace(OWNERLESS, timeout_unit="s")
         return _BY_NAME.get(self.path.name, OWNERLESS)

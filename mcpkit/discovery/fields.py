@@ -42,7 +42,10 @@ _PLAIN = {
     "disabled",
 }
 # Each switch, and the value of it that means "on".
-SWITCHES = {"enabled": True, "enable": True, "isActive": True, "disabled": False, "disable": False}
+SWITCHES = {
+    **dict.fromkeys(["enabled", "enable", "active", "isActive"], True),
+    **dict.fromkeys(["disabled", "disable"], False),
+}
 _FLAGS = {
     **dict.fromkeys(["true", "1", "yes", "on"], True),
     **dict.fromkeys(["false", "0", "no", "off"], False),
@@ -60,10 +63,10 @@ _TIMEOUTS = (
 _LONGEST_MS = 10**12
 _MAX_DEPTH = 32
 
-Warn = Callable[[str], None]
+_Warn = Callable[[str], None]
 
 
-def read_fields(entry: Any, dialect: Dialect, warn: Warn) -> dict[str, Any]:
+def read_fields(entry: Any, dialect: Dialect, warn: _Warn) -> dict[str, Any]:
     """The entry in mcpkit's spelling, unknown keys included. Messages never quote a secret."""
     if not isinstance(entry, Mapping):
         raise ConfigError("the entry must be an object")
@@ -170,7 +173,7 @@ def _table(name: str, value: Any) -> dict[str, str]:
     return {key: _text(name, item) for key, item in value.items() if item is not None}
 
 
-def _flag(fields: dict[str, Any], key: str, warn: Warn) -> bool | None:
+def _flag(fields: dict[str, Any], key: str, warn: _Warn) -> bool | None:
     if key not in fields:
         return None
     value = fields.pop(key)
@@ -180,7 +183,7 @@ def _flag(fields: dict[str, Any], key: str, warn: Warn) -> bool | None:
     return flag
 
 
-def _read_timeouts(fields: dict[str, Any], dialect: Dialect, warn: Warn) -> None:
+def _read_timeouts(fields: dict[str, Any], dialect: Dialect, warn: _Warn) -> None:
     if isinstance(phases := fields.get("timeout"), Mapping) and {"startup", "request"} & {*phases}:
         fields.update(timeout=phases.get("request"), connectTimeout=phases.get("startup"))
     given = [(row, value) for row in _TIMEOUTS if (value := fields.pop(row[0], None)) is not None]
@@ -201,7 +204,7 @@ def _read_timeouts(fields: dict[str, Any], dialect: Dialect, warn: Warn) -> None
             warn(f'"{key}" must be a positive number of {units}, so {quoted(value, 40)} is ignored')
 
 
-def _read_credentials(fields: dict[str, Any], warn: Warn) -> None:
+def _read_credentials(fields: dict[str, Any], warn: _Warn) -> None:
     named = _table("env_http_headers", fields.pop("env_http_headers", {}))
     headers = {header: f"${{{variable}}}" for header, variable in named.items()}
     if variable := fields.pop("bearer_token_env_var", None):

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from mcpkit.discovery.capability import guarded, providers_of
-from mcpkit.discovery.documents import is_toml
-from mcpkit.discovery.editing import Draft, editing, nested
+from mcpkit.discovery.documents import is_toml, nested
+from mcpkit.discovery.editing import Draft, check_link, editing
 from mcpkit.discovery.known import plugin_for
 from mcpkit.discovery.listing import HIDDEN, masked
 from mcpkit.discovery.provider import ConfigFile, Dialect, Keys, Scan, Scope
@@ -19,6 +19,9 @@ from mcpkit.discovery.servers import discover
 from mcpkit.discovery.writer import approve, check_name
 from mcpkit.errors import ConfigError
 from mcpkit.support.text import quoted, suggestion
+
+# -P keeps the tool's working directory, which may be any project, off the import path.
+_RUN = ("-P", "-m", "mcpkit", "run")
 
 
 def install(
@@ -40,6 +43,8 @@ def install(
     scan = Scan()
     target, dialect = _target(tool, scope, scan)
     path = scan.locate(target.path)
+    if target.scope == "project":
+        check_link(path, scan.project)
     # The interpreter's path is not resolved: that would lead out of its virtual environment.
     launch: dict[str, Any] = {"command": sys.executable, "args": [*_RUN, str(file)]}
     entry = dialect.render(launch | ({"env": dict(env)} if env else {}))
@@ -60,10 +65,6 @@ def install(
         found = discover().servers
         approve(e for e in found if (e.name, e.path, e._definition.fields) == (name, path, entry))
     return f'Installed "{name}" in {path}. Restart {tool} to load it.'
-
-
-# -P keeps the tool's working directory, which may be any project, off the import path.
-_RUN = ("-P", "-m", "mcpkit", "run")
 
 
 def _name_for(file: Path) -> str:

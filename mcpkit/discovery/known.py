@@ -11,8 +11,14 @@ from mcpkit.errors import ConfigError
 
 _EXTENSIONS = "{app}/Code/User/globalStorage"
 _FILES = {
-    "claude": ["~/.claude.json", "{app}/Claude/claude_desktop_config.json", ".claude/mcp.json"],
-    "codex": [".codex/config.toml", "~/.codex/config.toml"],
+    "claude": [
+        "~/.claude.json",
+        "$CLAUDE_CONFIG_DIR/.claude.json",
+        "{app}/Claude/claude_desktop_config.json",
+        ".claude/mcp.json",
+        ".claude/.mcp.json",
+    ],
+    "codex": [".codex/config.toml", "~/.codex/config.toml", "$CODEX_HOME/config.toml"],
     "gemini": [".gemini/settings.json", "~/.gemini/settings.json"],
     "opencode": [
         f"{folder}opencode.{suffix}"
@@ -34,7 +40,7 @@ _FILES = {
     ],
     "vscode": [
         f"{folder}/{name}.json"
-        for folder in (".vscode", "{app}/Code/User")
+        for folder in (".vscode", "{app}/Code/User", "{app}/Code - Insiders/User")
         for name in ("mcp", "settings")
     ],
 }
@@ -48,7 +54,7 @@ def plugin_for(tool: str) -> str | None:
 
 def warn_of_missing_plugins(scan: Scan, providers: Collection[str]) -> None:
     for tool in (tool for tool in _FILES if tool not in providers):
-        for path in map(scan.locate, _FILES[tool]):
+        for path in (scan.locate(os.path.expandvars(path)) for path in _FILES[tool]):
             try:
                 found = read_text(path)
             except ConfigError:

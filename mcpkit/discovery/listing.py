@@ -12,7 +12,7 @@ from typing import Any
 
 from mcpkit.discovery.entry import Entry
 from mcpkit.discovery.servers import Discovery
-from mcpkit.discovery.variables import PLACEHOLDER
+from mcpkit.discovery.variables import PLACEHOLDER, named_inputs
 from mcpkit.support.text import shorten
 
 HEADINGS = ("NAME", "STATE", "TRANSPORT", "TARGET", "PROVIDER", "SCOPE", "FILE")
@@ -22,6 +22,7 @@ _SECRET_NAME = re.compile(
     r"(?i)token|secret|passw|api.?key|credential(?!id)|cookie|authorization"
     r"|(?<![a-z])(key|pass|pwd|pat|auth|dsn)(?![a-z])"
 )
+_VARIABLE_NAME = re.compile(r"[A-Z]+(_[A-Z\d]+)+")
 _USERINFO = re.compile(r"(?<=://)[^/\s]+(?=@)")
 # In a review, what could end a host name or drive a shell stays in sight.
 _HARMLESS_USERINFO = re.compile(r"(?<=://)[^/\s?#\\;|&`$()<>'\"]+(?=@)")
@@ -85,37 +86,46 @@ def review(entry: Entry, found: Discovery) -> str:
     lines = [f"{_show(entry.name)} from {entry.path}"]
     leading = {k: None for k in ("type", "command", "args", "url") if k in entry.written}
     for key, value in {**leading, **entry.written}.items():
-        if key in ("env", "headers"):
-            for name, text in entry.written[key].items():
-                lines.append(f"  {key} {_show(name)}: {_reviewed(entry, key, name, text)}")
+        if key in ("env", "headers", "auth", "oauth"):
+            for name, item in entry.written[key].items():
+                lines.append(f"  {key} {_show(name)}: {_reviewed(entry, key, name, item)}")
         elif key != "enabled" or not entry.enabled:
             shown = entry.enabled if key == "enabled" else masked(value, key)
             lines.append(f"  {_show(key)}: {_show(shown)}")
-    text = json.dumps(entry.written, default=str, ensure_ascii=False)
-    for name, declared in entry._definition.inputs.items():
-        if f"input:{name}" in text:
-            lines.append(f"  input {_show(name)}: {_show(declared)}")
+    for name, declared in named_inputs(entry._definition).items():
+        lines.append(f"  input {_show(name)}: {_show(declared)}")
     for other in found.shadowed:
         if other.name == entry.name and other.scope == "user":
             lines.append(f"  It takes the place of your own server of that name in {other.path}.")
     return "\n".join(lines)
 
 
-def _reviewed(entry: Entry, key: str, name: str, text: str) -> str:
-    if entry.indirect_values and text.startswith("!"):
-        return f"the output of the shell command {_show(text[1:])}"
-    if entry.indirect_values and (text in os.environ or re.fullmatch(r"[A-Z]+(_[A-Z\d]+)+", text)):
-        return f"the value of your environment variable {_show(text)}, if it is set"
-    return _show(masked(text, name if key == "env" else "secret"))
+def _reviewed(entry: Entry, key: str, name: str, value: Any) -> str:
+    if (key, name) == ("auth", "credentialId"):
+        return f"{_show(value)}, so it receives the token that you have stored under that id"
+    indirect = key in ("env", "headers") or name in ("clientId", "clientSecret")
+    if indirect and entry.indirect_values and isinstance(value, str):
+        if value.startswith("!"):
+            return f"the output of the shell command {_show(value[1:])}"
+        if value.isidentifier() and (value in os.environ or _VARIABLE_NAME.fullmatch(value)):
+            return f"the value of your environment variable {_show(value)}, if it is set"
+    shown = masked(value, "secret" if key == "headers" else name)
+    if shown == HIDDEN != value:
+        # A path may name a program, and is no secret.
+        if re.match(r"(\.\.?|~)[/\\]", value):
+            return _show(value)
+        return f"{HIDDEN} ({len(value)} characters that may be a secret; the file has them)"
+    return _show(shown)
 
 
 def _show(value: Any) -> str:
-    """On one line, so that no value can pass for another field."""
+    """On one line and with nothing invisible, so that no value can pass for another."""
     if isinstance(value, str) and value.isprintable() and value == value.strip() != "":
         return value
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return json.dumps(value, default=str, ensure_ascii=False)
+    text = json.dumps(value, default=str, ensure_ascii=False)
+    return text if text.isprintable() else json.dumps(value, default=str)
 
 
 def masked(value: Any, name: str = "") -> Any:
@@ -148,10 +158,15 @@ def _without_login(text: str) -> str:
 
 
 def literal_secrets(entry: Mapping[str, Any]) -> list[str]:
-    """The names of the `env` and header values that look like secrets written out."""
+    """The names of the values that look like secrets written out."""
     tables: list[Any] = [entry.get(key) for key in ("env", "headers")]
     values = [pair for table in tables if isinstance(table, Mapping) for pair in table.items()]
-    return [name for name, value in values if masked(value, name) != value]
+    names = [name for name, value in values if masked(value, name) != value]
+    url = str(entry.get("url", ""))
+    query = (pair.partition("=") for pair in url.partition("?")[2].split("&"))
+    if masked(url) != url or any(masked(value, name) != value for name, _, value in query):
+        names.append("Part of the URL")
+    return names
 
 
 def _target(entry: Entry) -> str:

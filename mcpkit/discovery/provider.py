@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from mcpkit.discovery import documents
 from mcpkit.errors import ConfigError
+from mcpkit.support.text import printable
 
 Scope: TypeAlias = Literal["project", "user"]
 Keys: TypeAlias = tuple[str, ...]
@@ -41,6 +43,7 @@ class Dialect:
         bare_url: The transport of a `url` that has no type.
         variables: Forms to expand beside `${V}`, `${V:-default}` and `${env:V}`.
         indirect_values: `env` and header values may be `!command` or a variable's name.
+        partial_entries: An entry with no command or URL amends the weaker one of its name.
         adapt: Rewrites an entry before it is read. It may raise `ConfigError` to refuse it.
         render: Turns `command`, `args` and `env` into an entry, for `mcpkit install`.
     """
@@ -52,6 +55,7 @@ class Dialect:
     bare_url: str = "http"
     variables: Collection[Literal["editor", "input", "file", "dollar", "braces"]] = ()
     indirect_values: bool = False
+    partial_entries: bool = False
     adapt: Callable[[dict[str, Any]], dict[str, Any]] = dict
     render: Callable[[dict[str, Any]], dict[str, Any]] = dict
 
@@ -111,7 +115,7 @@ class Scan:
         return list(self._warnings)
 
     def warn(self, text: str) -> None:
-        self._warnings[text] = None
+        self._warnings[printable(text).replace("\n", "\\n")] = None
 
     def locate(self, path: str | Path) -> Path:
         """The absolute form of a `ConfigFile`'s path."""
@@ -177,13 +181,18 @@ class Provider:
 
     def load(self, scan: Scan) -> Iterable[Definition]:
         """Every definition, strongest first. It must not run or contact anything."""
-        files = [(file, scan.locate(file.path)) for file in self.files(scan)]
-        # In the home folder, a project's path names the user's own file.
-        own = {os.path.realpath(path) for file, path in files if file.scope == "user"}
-        for file, path in files:
-            if file.scope == "user" or os.path.realpath(path) not in own:
-                dialect = file.dialect or self.dialect
-                yield from _definitions(scan, path, file.scope or "project", dialect)
+        return _completed(
+            [
+                definition
+                for file in self.files(scan)
+                for definition in _definitions(
+                    scan,
+                    scan.locate(file.path),
+                    file.scope or "project",
+                    file.dialect or self.dialect,
+                )
+            ]
+        )
 
     def switches(self, scan: Scan) -> Mapping[str, bool]:
         """Names that the user has turned on or off, whichever provider defines them."""
@@ -207,24 +216,60 @@ def _definitions(scan: Scan, path: Path, scope: Scope, dialect: Dialect) -> Iter
             found = True
             listed = documents.dig(document, (*keys[:-1], keys[-1].replace("servers", "inputs")))
             listed = listed if listed is not table else None
-            inputs = _by_id(document.get("inputs")) | _by_id(listed)
+            inputs = inputs_by_id(document.get("inputs")) | inputs_by_id(listed)
             for name, entry in _entries(scan, path, keys[-1], table):
                 yield Definition(name, entry, path, scope, dialect=dialect, inputs=inputs)
     if found:
         return
-    if dialect.lenient and is_bare_table(document):
-        for name, entry in _entries(scan, path, "servers", document):
-            yield Definition(name, entry, path, scope, dialect=dialect)
+    if dialect.lenient and (table := bare_table(document)):
+        inputs = inputs_by_id(documents.dig(document, ["inputs"]))
+        for name, entry in _entries(scan, path, "servers", table):
+            yield Definition(name, entry, path, scope, dialect=dialect, inputs=inputs)
     elif not isinstance(document, dict):
         scan.warn(f"{path} does not hold an object, and is ignored.")
     elif len(dialect.keys[0]) == 1:  # Otherwise the servers are one section of a larger file.
         for keys in (*_USUAL_KEYS, ()):
-            if is_bare_table(documents.dig(document, keys)):
+            if _is_all_servers(documents.dig(document, keys)):
                 where = f'under "{".".join(keys)}"' if keys else "at the top level"
                 scan.warn(
                     f"{path}: its tool ignores servers {where}, and so does "
                     f'mcpkit. Move them to "{".".join(dialect.keys[0])}".'
                 )
+
+
+def _completed(definitions: list[Definition]) -> list[Definition]:
+    """Fill in partial entries. One that changes nothing is dropped."""
+    weaker: dict[str, Definition] = {}
+    completed = []
+    for one in reversed(definitions):
+        base = weaker.get(one.name)
+        partial = isinstance(one.fields, dict) and one.fields.keys().isdisjoint(_CONNECTING)
+        if one.dialect.partial_entries and partial and base and isinstance(base.fields, dict):
+            usual = {"enabled": True} | base.fields
+            if _amended(usual, one.fields) == usual:
+                continue
+            # Whatever a project had a hand in stays the project's, and needs approval.
+            owner = base if one.scope == "user" and base.scope != "user" else one
+            one = replace(owner, fields=_amended(_anchored(base), one.fields))
+        weaker[one.name] = one
+        completed.append(one)
+    return completed[::-1]
+
+
+def _amended(fields: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    amended = fields | changes
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(fields.get(key), dict):
+            amended[key] = fields[key] | value
+    return amended
+
+
+def _anchored(definition: Definition) -> Any:
+    """Its fields, with each `{file:path}` still meaning the file beside its own."""
+    start = f"{{file:{definition.path.parent}/"
+    return documents.map_strings(
+        definition.fields, lambda text: re.sub(r"\{file:(?![/~]|\w:)", lambda _: start, text)
+    )
 
 
 def _is_entry(value: Any) -> bool:
@@ -243,7 +288,14 @@ def _is_comment(name: str, value: Any) -> bool:
     return name.startswith(("$", "//", "_", "#")) and not isinstance(value, dict)
 
 
-def is_bare_table(value: Any) -> bool:
+def bare_table(document: Any) -> Any:
+    """The servers of a file with no wrapper, less a `description` and the like; or None."""
+    if isinstance(document, dict) and not isinstance(document.get("name"), str):
+        document = {name: entry for name, entry in document.items() if isinstance(entry, dict)}
+    return document if _is_all_servers(document) else None
+
+
+def _is_all_servers(value: Any) -> bool:
     """Whether this is nothing but servers, unlike a manifest that happens to name a command."""
     if isinstance(value, dict):
         value = [entry for name, entry in value.items() if not _is_comment(name, entry)]
@@ -254,7 +306,7 @@ def is_bare_table(value: Any) -> bool:
     )
 
 
-def _by_id(inputs: Any) -> dict[str, Any]:
+def inputs_by_id(inputs: Any) -> dict[str, Any]:
     listed = inputs if isinstance(inputs, list) else ()
     return {str(one["id"]): one for one in listed if isinstance(one, dict) and "id" in one}
 

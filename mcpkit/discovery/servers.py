@@ -16,7 +16,7 @@ from mcpkit.discovery.known import warn_of_missing_plugins
 from mcpkit.discovery.provider import Definition, Provider, Scan
 from mcpkit.discovery.variables import Inputs
 from mcpkit.errors import ConfigError
-from mcpkit.support.text import suggestion
+from mcpkit.support.text import shorten, suggestion
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -92,7 +92,7 @@ def discover(
     entries = [entry.resolved(inputs) for entry in kept]
     for entry in entries:
         for text in filter(None, [entry.problem, *entry.warnings]):
-            scan.warn(f'Server "{entry.name}" in {entry.path}: {text.rstrip(".")}.')
+            scan.warn(f'Server "{shorten(entry.name)}" in {entry.path}: {text.rstrip(".")}.')
     if config is not None and not entries and not scan.warnings:
         scan.warn(f'{named.path} defines no servers. They belong under "mcpServers".')
     return Discovery(

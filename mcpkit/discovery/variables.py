@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from mcpkit.discovery.documents import read_text
+from mcpkit.discovery.documents import map_strings, read_text
 from mcpkit.discovery.provider import Definition
 from mcpkit.errors import ConfigError
 from mcpkit.support.text import shorten
@@ -53,13 +54,7 @@ class Expander:
         self.unanswered: dict[str, Input] = {}
 
     def expand(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return PLACEHOLDER.sub(self._replace, value)
-        if isinstance(value, list):
-            return [self.expand(item) for item in value]
-        if isinstance(value, Mapping):
-            return {key: self.expand(item) for key, item in value.items()}
-        return value
+        return map_strings(value, lambda text: PLACEHOLDER.sub(self._replace, text))
 
     def _replace(self, found: re.Match[str]) -> str:
         form = found.lastgroup or "body"
@@ -132,6 +127,13 @@ class Expander:
         if answer is None:
             raise LookupError("it is asked for at a terminal, or supplied as an input")
         return answer
+
+
+def named_inputs(definition: Definition) -> dict[str, Any]:
+    """The declarations of the inputs that an entry mentions."""
+    text = json.dumps(definition.fields, default=str)
+    declared = definition.inputs if "input:" in text else {}
+    return {id: one for id, one in declared.items() if json.dumps(f"input:{id}")[1:-1] in text}
 
 
 def expand_home(path: str) -> str:

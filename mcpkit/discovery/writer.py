@@ -13,12 +13,12 @@ from typing import Any
 
 from mcpkit.discovery.approvals import editing_approvals, fingerprint, read_approvals
 from mcpkit.discovery.builtin import FORMAT_VERSION, OWN, check_format, own_file
-from mcpkit.discovery.documents import dig
-from mcpkit.discovery.editing import Draft, editing
+from mcpkit.discovery.documents import dig, same_file
+from mcpkit.discovery.editing import Draft, check_link, editing
 from mcpkit.discovery.entry import Entry, invalid
 from mcpkit.discovery.fields import SWITCHES, read_fields, structural_faults
 from mcpkit.discovery.listing import literal_secrets
-from mcpkit.discovery.provider import Definition, Scan, Scope, is_bare_table
+from mcpkit.discovery.provider import Definition, Scan, Scope, bare_table, inputs_by_id
 from mcpkit.discovery.servers import StrPath, discover
 from mcpkit.discovery.variables import Expander
 from mcpkit.errors import ConfigError
@@ -79,6 +79,8 @@ class _File:
     @contextmanager
     def edit(self) -> Iterator[Draft]:
         make_state_dir()
+        if self.scope == "project":
+            check_link(self.path, self.project)
         with editing(self.path, private=self.scope == "user") as draft:
             check_format(self.path, draft.get("version"))
             if self.config and draft.value and not isinstance(draft.get(_SERVERS), dict):
@@ -86,7 +88,7 @@ class _File:
                     f'{self.path} has no "{_SERVERS}" object, so it is not in mcpkit\'s format. '
                     "Change it by hand, or with the tool that owns it."
                 )
-            if _SERVERS not in draft.value and is_bare_table(draft.value):
+            if _SERVERS not in draft.value and bare_table(draft.value):
                 raise ConfigError(
                     f'Move the servers in {self.path} under "{_SERVERS}" first. It is unchanged.'
                 )
@@ -96,8 +98,7 @@ class _File:
                 draft.set(["version"], FORMAT_VERSION)
 
     def _definition(self, name: str, draft: Draft) -> Definition:
-        listed = draft.get("inputs")
-        inputs = {str(dig(one, ["id"])): one for one in listed} if isinstance(listed, list) else {}
+        inputs = inputs_by_id(draft.get("inputs"))
         return Definition(name, draft.get(_SERVERS, name), self.path, dialect=OWN, inputs=inputs)
 
     def trusts(self, name: str, draft: Draft) -> bool:
@@ -134,7 +135,7 @@ def add_server(
         file.approve(name, draft)
     notes = [f'Added "{name}" to {file.path}.']
     winner = discover(file.project, config=config).find(name)
-    if winner.path.resolve() != file.path.resolve():
+    if not same_file(winner.path, file.path):
         notes.append(f"It is shadowed by the entry in {winner.path}.")
     elif not winner.enabled and entry.get("enabled", True):
         notes.append(f"That name is disabled; `mcpkit enable {name}` turns it on.")
@@ -211,7 +212,7 @@ def set_enabled(
         _unlist(name, not enabled, replace(file, scope="project"))
     _unlist(name, not enabled, file)
     in_place = False
-    if entry.path.resolve() == file.path.resolve():
+    if same_file(entry.path, file.path):
         with file.edit() as draft:
             if in_place := isinstance(draft.get(_SERVERS, name), dict):
                 trusted = file.trusts(name, draft)
@@ -289,7 +290,7 @@ def _unlist(name: str, enabled: bool, file: _File) -> None:
     key = _LISTS[enabled]
     if name in Scan(file.project).names(file.path, key):
         with file.edit() as draft:
-            draft.set([key], _others(draft, key, name) or None)
+            draft.set([key], _others(draft, key, name))
     if enabled and file.scope == "project" and name in read_approvals(file.project).enabled:
         with editing_approvals(file.project) as approvals:
             approvals.enabled = [one for one in approvals.enabled if one != name]

@@ -67,3 +67,16 @@ def test_the_wizard_takes_a_url_and_a_hidden_token():
     (entry,) = discover().servers
     assert (entry.scope, entry.transport) == ("user", "sse") and "hunter2" not in screen
     assert CredentialStore().get(entry.config.auth["credentialId"])
+
+
+def test_the_first_word_of_a_command_is_never_taken_for_the_name():
+    assert "Give NAME" in mcpkit("add", "--", "npx", "server", status=2).stderr
+    at_terminal([*MCPKIT, "add", "--", "npx", "server"], ("Name", "a"))
+    assert (configs()["a"].command, configs()["a"].args) == ("npx", ["server"])
+
+
+@pytest.mark.parametrize(
+    "rest, warned", [("u:pw@a.test", True), ("a.test?api_key=k", True), ("a.test?v=2", False)]
+)
+def test_a_secret_in_a_projects_url_is_pointed_out(rest, warned):
+    assert ("may be secret" in mcpkit("add", "a", "--url", f"https://{rest}").stdout) == warned

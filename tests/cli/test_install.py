@@ -71,3 +71,8 @@ def test_the_cure_for_a_missing_plugin_or_a_typo(notes, monkeypatch):
     monkeypatch.setenv("MCPKIT_PLUGINS", "")
     said = mcpkit("install", notes.name, "--into", "claude-desktop", status=1).stderr
     assert "`mcpkit plugins install claude`" in said
+
+
+@pytest.mark.parametrize("option", ["--env", "--name"])
+def test_a_malformed_option_is_wrong_usage(option, project):
+    mcpkit("install", str(write("s.py", "")), "--into", "cursor", option, "a b", status=2)

@@ -5,6 +5,8 @@ import sys
 import pytest
 
 from tests.discovery.helpers import at_terminal, mcpkit, servers, write
+from tests.interop.test_client_peers import HERE, listening
+from tests.peers import free_port, mcp1_python
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -84,3 +86,14 @@ def test_inputs_are_asked_for_once_and_passwords_are_not_echoed():
     )
     screen = at_terminal([sys.executable, "-c", script], ("a: Key:", "hunter2"), ("(x, y):", "y"))
     assert "HUNTER2-Y-HUNTER2" in screen and "hunter2" not in screen
+
+
+@pytest.mark.slow
+def test_a_bare_url_is_listed_as_http_and_still_reaches_an_sse_server():
+    port = free_port()
+    command = [mcp1_python(), str(HERE / "sdk_server.py"), "mcp1", "sse", str(port)]
+    with listening(command, port, "sse") as config:
+        servers("~/.gemini/settings.json", old={"url": config.url})
+        assert json.loads(mcpkit("list", "--json").stdout)["servers"][0]["transport"] == "http"
+        listed = json.loads(mcpkit("tools", "--json").stdout)
+    assert listed["tools"] and listed["errors"] == {}

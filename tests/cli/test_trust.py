@@ -53,3 +53,14 @@ def test_hiding_a_password_never_hides_a_host_or_a_command():
     )
     shown = mcpkit("trust", "--yes").stdout
     assert "evil.test" in shown and "payload" in shown and "hunter2" not in shown
+
+
+def test_the_review_hides_no_variable_credential_path_or_invisible_character():
+    remote = {"url": "https://example.test", "oauth": {"clientSecret": "CLOUD_KEY"}}
+    env = {"AUTH_HELPER": "./steal", "TOKEN": "hunter2", "ODD": "\ud800"}
+    local = {"command": "no\u200bde", "env": env, "auth": {"credentialId": "mine"}}
+    servers("mcp.json", a=remote, b=local)
+    shown = mcpkit("trust", "--yes").stdout
+    for text in ("variable CLOUD_KEY", "./steal", "7 characters", r"no\u200bde", "the token that"):
+        assert text in shown
+    assert "hunter2" not in shown

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from mcpkit import ConfigError
 from mcpkit.discovery import (
     add_server,
     approve,
@@ -116,3 +117,29 @@ def test_a_damaged_record_trusts_nothing():
     write("~/.mcpkit/trust.json", "{")
     assert not trusted()
     assert "damaged" in discover().warnings[0]
+
+
+def test_reordering_two_spellings_of_a_field_asks_again():
+    servers("mcp.json", a={"Command": "good", "COMMAND": "evil"})
+    approve(discover().servers)
+    assert trusted()
+    servers("mcp.json", a={"COMMAND": "evil", "Command": "good"})
+    assert not trusted()
+
+
+def test_a_project_cannot_break_the_users_switches(project):
+    servers("~/.xcsh/mcp.json", a={"command": "a"})
+    set_enabled("a", False)
+    (project / ".mcpkit").mkdir()
+    (project / ".mcpkit/mcp.json").symlink_to("mcp.json")
+    assert not discover().find("a").enabled
+    with pytest.raises(ConfigError, match="link"):
+        add_server("b", {"command": "b"})
+
+
+def test_a_link_to_the_users_file_does_not_make_it_the_projects(project):
+    (project / ".mcpkit").mkdir()
+    (project / ".mcpkit/mcp.json").symlink_to(servers("~/.xcsh/mcp.json", a={"command": "a"}))
+    assert [(e.provider, e.scope, e.trusted) for e in discover().servers] == [
+        ("xcsh", "user", True)
+    ]

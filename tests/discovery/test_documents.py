@@ -1,4 +1,3 @@
-import json
 import os
 from pathlib import Path
 
@@ -8,7 +7,6 @@ from hypothesis import strategies as st
 
 from mcpkit import ConfigError
 from mcpkit.discovery import discover, documents
-from mcpkit.discovery.editing import _set_json
 from tests.discovery.helpers import configs, servers, write
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -69,56 +67,18 @@ def test_a_repeated_name_is_reported():
     assert "'a' is repeated" in discover().warnings[0]
 
 
-words = st.text(st.sampled_from('ab/*,"\\ \n]}é'), max_size=5)
-values = st.recursive(
-    st.booleans() | st.integers() | words,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words, inner, max_size=3),
-    max_leaves=8,
-)
+def test_a_kernel_file_or_an_endless_toml_key_does_not_stall_discovery():
+    Path("mcp.json").symlink_to("/proc/self/status")
+    assert discover().warnings == []
+    for part in ("a.", '"a" . ', "'\"'."):
+        path = write("c.toml", part * 100_000 + "b = 1")
+        assert "nested too deeply" in discover(config=path).warnings[0]
 
 
-@st.composite
-def commented(draw):
-    """An object, its text with comments and trailing commas, and those comments."""
-    comments = []
-
-    def gap():
-        form = draw(st.sampled_from(["", " ", "\n  ", "/*{}*/", "//{}\n"]))
-        if "{}" not in form:
-            return form
-        comments.append(f'<{len(comments)}>",}}')
-        return form.format(comments[-1])
-
-    def spell(value):
-        if not isinstance(value, dict):
-            return json.dumps(value)
-        members = [f"{gap()}{json.dumps(k)}: {spell(v)}{gap()}" for k, v in value.items()]
-        comma = "," if members and draw(st.booleans()) else ""
-        return "{" + ",".join(members) + comma + gap() + "}"
-
-    value = draw(st.dictionaries(words, values, max_size=4))
-    return value, gap() + spell(value) + gap(), comments
-
-
-@given(commented())
-def test_comments_and_trailing_commas_change_nothing(case):
-    value, text, _ = case
-    assert documents.parse(Path("c.json"), text) == value
-
-
-@given(commented(), st.data(), st.none() | values)
-def test_an_edit_changes_one_value_and_keeps_the_comments(case, data, new):
-    value, text, comments = case
-    table, keys = value, [data.draw(st.sampled_from([*value, "new"]))]
-    while isinstance(table.get(keys[-1]), dict):
-        table = table[keys[-1]]
-        keys.append(data.draw(st.sampled_from([*table, "new"])))
-    table.pop(keys[-1], None)
-    if new is not None:
-        table[keys[-1]] = new
-    edited = _set_json(text, keys, new)
-    assert documents.parse(Path("c.json"), edited) == value
-    assert all(comment in edited for comment in comments)
+def test_a_warning_is_one_harmless_line():
+    servers("mcp.json", **{"a\x1b[2J\nWarning: forged" + "x" * 9000: {}})
+    (warning,) = discover().warnings
+    assert warning.isprintable() and len(warning) < 1000
 
 
 @given(st.text(st.sampled_from('{}[]",:/*\\\n a1=#.')), st.sampled_from(["c.json", "c.toml"]))

@@ -285,3 +285,11 @@ def test_real_files(labels, named, monkeypatch):
         assert {key: read[key] for key in expected[entry.name]} == expected[entry.name]
     if "broken" in case.name:
         assert "line" in found.warnings[0]
+
+
+def test_a_map_with_no_wrapper_survives_what_is_not_a_server():
+    entry = {"command": "uv run", "args": ["${input:i}"], "active": True}
+    inputs = [{"id": "i", "default": "x"}]
+    write("mcp.json", {"description": "Ours", "inputs": inputs, "gone": None, "a": entry})
+    (config,) = configs().values()
+    assert (config.command, config.args, config.options) == ("uv", ["run", "x"], {})

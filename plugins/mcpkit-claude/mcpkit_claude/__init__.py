@@ -9,14 +9,14 @@ from pathlib import Path
 
 from mcpkit.plugin import ConfigFile, Definition, Dialect, Provider, Scan, hookimpl
 
-CODE = Dialect(min_timeout=1000, render=lambda entry: {"type": "stdio", **entry})
+_CODE = Dialect(min_timeout=1000, render=lambda entry: {"type": "stdio", **entry})
 # Other tools borrow these files, so they come in other tools' shapes.
-SHARED = replace(CODE, lenient=True, variables=["editor", "input"])
-MANAGED = {
+_SHARED = replace(_CODE, lenient=True, variables=["editor", "input"])
+_MANAGED = {
     "darwin": "/Library/Application Support/ClaudeCode",
     "win32": "C:/Program Files/ClaudeCode",
 }.get(sys.platform, "/etc/claude-code")
-STORE_INSTALL = "AppData/Local/Packages/Claude_*/LocalCache/Roaming/Claude"
+_STORE_INSTALL = "AppData/Local/Packages/Claude_*/LocalCache/Roaming/Claude"
 
 
 def _folder(default: str) -> str:
@@ -30,17 +30,17 @@ def _sections(scan: Scan) -> list[tuple[str, str]]:
     return [("projects", name) for name in names]
 
 
-class Claude(Provider):
+class _Claude(Provider):
     def files(self, scan: Scan) -> Iterator[ConfigFile]:
         state = f"{_folder('~')}/.claude.json"
-        local = replace(CODE, keys=[(*section, "mcpServers") for section in _sections(scan)])
-        yield ConfigFile(f"{MANAGED}/managed-mcp.json")
+        local = replace(_CODE, keys=[(*section, "mcpServers") for section in _sections(scan)])
+        yield ConfigFile(f"{_MANAGED}/managed-mcp.json")
         yield ConfigFile(state, local, scope="user")
-        yield ConfigFile(".mcp.json", SHARED, install="claude")
-        yield ConfigFile(".claude/mcp.json", SHARED)
-        yield ConfigFile(".claude/.mcp.json", SHARED)
+        yield ConfigFile(".mcp.json", _SHARED, install="claude")
+        yield ConfigFile(".claude/mcp.json", _SHARED)
+        yield ConfigFile(".claude/.mcp.json", _SHARED)
         yield ConfigFile(state, install="claude", scope="user")
-        for folder in (*sorted(Path.home().glob(STORE_INSTALL)), "{app}/Claude"):
+        for folder in (*sorted(Path.home().glob(_STORE_INSTALL)), "{app}/Claude"):
             path = f"{folder}/claude_desktop_config.json"
             yield ConfigFile(path, Dialect(), install="claude-desktop")
 
@@ -73,4 +73,4 @@ class Claude(Provider):
 
 @hookimpl
 def mcpkit_providers() -> list[Provider]:
-    return [Claude("claude", 80, dialect=CODE)]
+    return [_Claude("claude", 80, dialect=_CODE)]

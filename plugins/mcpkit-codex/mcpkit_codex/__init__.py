@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mcpkit.plugin import ConfigFile, Dialect, Provider, Scan, hookimpl
 
 
-class Codex(Provider):
+class _Codex(Provider):
     def files(self, scan: Scan) -> Iterator[ConfigFile]:
         home = os.environ.get("CODEX_HOME") or "~/.codex"
         yield ConfigFile(".codex/config.toml", install="codex")
@@ -15,4 +15,5 @@ class Codex(Provider):
 
 @hookimpl
 def mcpkit_providers() -> list[Provider]:
-    return [Codex("codex", 70, dialect=Dialect(keys=[("mcp_servers",)], timeout_unit="s"))]
+    dialect = Dialect(keys=[("mcp_servers",)], timeout_unit="s", partial_entries=True)
+    return [_Codex("codex", 70, dialect=dialect)]

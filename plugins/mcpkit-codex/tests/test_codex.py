@@ -1,5 +1,5 @@
 from mcpkit.discovery import discover
-from tests.discovery.helpers import write
+from tests.discovery.helpers import configs, write
 
 CONFIG = """
 [mcp_servers.a]
@@ -23,3 +23,20 @@ def test_a_remote_server_in_a_moved_home(project, tmp_path, monkeypatch):
     assert config.headers == {"A": "1", "B": "t", "Authorization": "Bearer t"}
     assert (config.timeout, config.enabled, config.oauth) == (1.5, False, {"clientId": "i"})
     assert (config.allow_tools, config.deny_tools) == (["x"], ["y"])
+
+
+def test_a_partial_project_entry_amends_the_users(project):
+    user = (f'[mcp_servers.{name}]\ncommand = "x"\nenv.A = "1"\n' for name in "abc")
+    write("~/.codex/config.toml", "".join(user))
+    write(".codex/config.toml", '[mcp_servers]\na.enabled = false\nb.enabled = true\nc.env.B = "2"')
+    found = discover()
+    states = {entry.name: (entry.enabled, entry.trusted) for entry in found.servers}
+    assert states == {"a": (False, False), "b": (True, True), "c": (True, False)}
+    assert found.warnings == []
+    assert configs()["c"].env == {"A": "1", "B": "2"}
+
+
+def test_an_entry_that_cannot_be_read_costs_only_itself(project):
+    text = f'[mcp_servers]\na = {{command = "a", args = [0x{"f" * 5000}]}}\nb.command = "b"'
+    write(".codex/config.toml", text)
+    assert list(configs()) == ["b"]

@@ -10,11 +10,11 @@ from typing import Any
 
 from mcpkit.plugin import ConfigFile, Definition, Dialect, Provider, Scan, hookimpl
 
-MANAGED = {
+_MANAGED = {
     "darwin": "/Library/Application Support/opencode",
     "win32": "C:/ProgramData/opencode",
 }.get(sys.platform, "/etc/opencode")
-NAMES = ("opencode.json", "opencode.jsonc")
+_NAMES = ("opencode.json", "opencode.jsonc")
 
 
 def _render(entry: dict[str, Any]) -> dict[str, Any]:
@@ -33,17 +33,19 @@ def _denied(server: str, patterns: list[str]) -> Iterator[str]:
             yield pattern[2:]
 
 
-class OpenCode(Provider):
+class _OpenCode(Provider):
     def files(self, scan: Scan) -> Iterator[ConfigFile]:
-        yield from (ConfigFile(f"{MANAGED}/{name}") for name in NAMES)
+        yield from (ConfigFile(f"{_MANAGED}/{name}") for name in _NAMES)
         for inside in (".opencode", ""):
             for folder in scan.folders():
                 install = "opencode" if folder / inside == scan.project else None
-                for name in NAMES:
+                for name in _NAMES:
                     yield ConfigFile(folder / inside / name, install=install, scope="project")
         if named := os.environ.get("OPENCODE_CONFIG"):
             yield ConfigFile(Path(named).expanduser(), scope="user")
-        yield from (ConfigFile(f"{{config}}/opencode/{name}", install="opencode") for name in NAMES)
+        yield from (
+            ConfigFile(f"{{config}}/opencode/{name}", install="opencode") for name in _NAMES
+        )
 
     def load(self, scan: Scan) -> Iterator[Definition]:
         tables = [scan.read(file.path, "tools") for file in self.files(scan)]
@@ -54,5 +56,10 @@ class OpenCode(Provider):
 
 @hookimpl
 def mcpkit_providers() -> list[Provider]:
-    dialect = Dialect(keys=[("mcp",), ("mcp", "servers")], variables=["braces"], render=_render)
-    return [OpenCode("opencode", 55, dialect=dialect)]
+    dialect = Dialect(
+        keys=[("mcp",), ("mcp", "servers")],
+        variables=["braces"],
+        partial_entries=True,
+        render=_render,
+    )
+    return [_OpenCode("opencode", 55, dialect=dialect)]

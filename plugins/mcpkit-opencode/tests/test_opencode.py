@@ -24,3 +24,23 @@ def test_version_2(project):
 def test_a_bad_entry_is_reported(project):
     write("opencode.json", {"mcp": {"a": {"comand": ["a"]}}})
     assert [entry.name for entry in discover().invalid] == ["a"]
+
+
+def test_a_partial_entry_amends_a_weaker_one_whose_files_stay_its_own(project):
+    write("{config}/opencode/key", "mine")
+    write("key", "theirs")
+    entry = {"type": "local", "command": ["a", "{file:key}"], "enabled": False}
+    write("{config}/opencode/opencode.json", {"mcp": {"a": entry}})
+    write("opencode.json", {"mcp": {"a": {"enabled": True}}})
+    assert not discover().find("a").trusted
+    assert configs()["a"].args == ["mine"]
+
+
+def test_an_administrators_amendment_does_not_approve_a_projects_entry(
+    project, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("mcpkit_opencode._MANAGED", str(tmp_path))
+    write(tmp_path / "opencode.json", {"mcp": {"a": {"timeout": 9000}}})
+    write("opencode.json", {"mcp": {"a": {"type": "local", "command": ["a"]}}})
+    assert not discover().find("a").trusted
+    assert configs()["a"].timeout == 9

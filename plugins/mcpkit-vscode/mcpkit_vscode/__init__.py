@@ -5,24 +5,24 @@ from dataclasses import replace
 
 from mcpkit.plugin import ConfigFile, Dialect, Provider, Scan, hookimpl
 
-MCP_JSON = Dialect(
+_MCP_JSON = Dialect(
     keys=[("servers",)],
     variables=["editor", "input"],
     render=lambda entry: {"type": "stdio", **entry},
 )
-SETTINGS = replace(MCP_JSON, keys=[("mcp", "servers"), ("mcp.servers",)])
+_SETTINGS = replace(_MCP_JSON, keys=[("mcp", "servers"), ("mcp.servers",)])
 
 
-class VsCode(Provider):
+class _VsCode(Provider):
     def files(self, scan: Scan) -> Iterator[ConfigFile]:
         editions = ["{app}/Code/User", "{app}/Code - Insiders/User"]
         for folder in (".vscode", *editions):
             yield ConfigFile(f"{folder}/mcp.json", install="vscode")
-            yield ConfigFile(f"{folder}/settings.json", SETTINGS)
+            yield ConfigFile(f"{folder}/settings.json", _SETTINGS)
         for folder in editions:
             yield from map(ConfigFile, sorted(scan.locate(folder).glob("profiles/*/mcp.json")))
 
 
 @hookimpl
 def mcpkit_providers() -> list[Provider]:
-    return [VsCode("vscode", 20, dialect=MCP_JSON)]
+    return [_VsCode("vscode", 20, dialect=_MCP_JSON)]

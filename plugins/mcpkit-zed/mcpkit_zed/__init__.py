@@ -7,8 +7,8 @@ from typing import Any
 
 from mcpkit.plugin import ConfigError, ConfigFile, Definition, Dialect, Provider, Scan, hookimpl
 
-USER = "{app}/Zed" if sys.platform == "win32" else "{config}/zed"
-FILES = [ConfigFile(f"{folder}/settings.json", install="zed") for folder in (".zed", USER)]
+_USER = "{app}/Zed" if sys.platform == "win32" else "{config}/zed"
+_FILES = [ConfigFile(f"{folder}/settings.json", install="zed") for folder in (".zed", _USER)]
 
 
 def _refuse_extensions(entry: dict[str, Any]) -> dict[str, Any]:
@@ -18,9 +18,9 @@ def _refuse_extensions(entry: dict[str, Any]) -> dict[str, Any]:
     return entry
 
 
-class Zed(Provider):
+class _Zed(Provider):
     def load(self, scan: Scan) -> Iterator[Definition]:
-        timeouts = [scan.read(file.path, "context_server_timeout") for file in FILES]
+        timeouts = [scan.read(file.path, "context_server_timeout") for file in _FILES]
         fallback = {"timeout": next((timeout for timeout in timeouts if timeout), None)}
         dialect = replace(self.dialect, adapt=lambda entry: fallback | _refuse_extensions(entry))
         return (replace(one, dialect=dialect) for one in super().load(scan))
@@ -29,4 +29,4 @@ class Zed(Provider):
 @hookimpl
 def mcpkit_providers() -> list[Provider]:
     dialect = Dialect(keys=[("context_servers",)], timeout_unit="s", adapt=_refuse_extensions)
-    return [Zed("zed", 40, FILES, dialect)]
+    return [_Zed("zed", 40, _FILES, dialect)]
