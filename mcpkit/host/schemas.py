@@ -57,17 +57,20 @@ def _with_items(schema: Json) -> Json:
 
 def portable(schema: Json) -> Json:
     """One plain object at the root, since anything else there fails a provider's whole request."""
-    return _with_items(_merged(schema, schema, 0))
+    return _with_items(_merged(schema, schema, {}))
 
 
-def _merged(schema: Json, root: Json, depth: int) -> Json:
+def _merged(schema: Json, root: Json, done: dict[int, Json]) -> Json:
+    if id(schema) in done:
+        return done[id(schema)]
+    done[id(schema)] = {}  # What a reference to itself adds.
     merged = {key: value for key, value in schema.items() if key not in (*_REFUSED_AT_ROOT, "$ref")}
     members, needed = dict(properties(schema)), required(schema)
     groups = {key: optional(schema, key, list) or [] for key in _UNIONS}
     if reference := optional(schema, "$ref", str):
         groups["allOf"] = [*groups["allOf"], resolve(reference, root)]
-    for key, group in groups.items() if depth < 4 else ():
-        options = [_merged(one, root, depth + 1) for one in group if isinstance(one, dict)]
+    for key, group in groups.items():
+        options = [_merged(one, root, done) for one in group if isinstance(one, dict)]
         for name in dict.fromkeys(name for option in options for name in properties(option)):
             forms = [properties(one)[name] for one in options if name in properties(one)]
             forms = list({repr(form): form for form in forms}.values())
@@ -78,6 +81,7 @@ def _merged(schema: Json, root: Json, depth: int) -> Json:
     merged["properties"] = members
     if needed:
         merged["required"] = list(dict.fromkeys(needed))
+    done[id(schema)] = merged
     return merged
 
 
@@ -131,8 +135,10 @@ def _strict(schema: Any, root: Json, depth: int) -> Json:
         if key in kept:
             shared = optional(kept, key, dict) or {}
             kept[key] = {name: _strict(part, root, 1) for name, part in shared.items()}
+    for key in ("items", "properties", "required", "additionalProperties"):
+        kept.pop(key, None)
     if _is(kept, "array"):
-        kept["items"] = _strict(kept.get("items"), root, depth + 1)
+        kept["items"] = _strict(schema.get("items"), root, depth + 1)
     if _is(kept, "object"):
         members, extra = properties(schema), schema.get("additionalProperties")
         if extra or (depth and not members and extra is not False):

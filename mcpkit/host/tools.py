@@ -17,6 +17,12 @@ from mcpkit.protocol.messages import Json
 from mcpkit.support.text import quoted
 
 
+def estimate_tokens(name: str, description: str | None, schema: Json) -> int:
+    """Roughly what a definition costs a model, at four characters a token."""
+    text = json.dumps([name, description, schema], ensure_ascii=False, separators=(",", ":"))
+    return len(text) // 4 + 1
+
+
 class HostTool:
     """`name` is for the model; `server` knows it as `tool`."""
 
@@ -46,9 +52,7 @@ class HostTool:
 
     @property
     def tokens(self) -> int:
-        """Roughly what the definition costs a model, at four characters a token."""
-        definition = [self.name, self.description, self.input_schema]
-        return len(json.dumps(definition, ensure_ascii=False, separators=(",", ":"))) // 4 + 1
+        return estimate_tokens(self.name, self.description, self.input_schema)
 
     def __call__(self, arguments: Mapping[str, Any] | str | None = None, **options: Any) -> Any:
         """The host's `call`: awaitable from a `Host`, and blocking from a `SyncHost`."""

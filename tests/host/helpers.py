@@ -3,7 +3,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import anyio
 import psutil
+
+from tests.client.helpers import eventually
 
 SUBJECT = str(Path(__file__).with_name("subject.py"))
 TINY = str(Path(__file__).with_name("tiny.py"))
@@ -54,3 +57,7 @@ def children(pid=None):
 
 def names(tools):
     return [tool.name for tool in tools]
+
+
+def until(check):
+    anyio.run(eventually, check)

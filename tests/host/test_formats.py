@@ -1,0 +1,181 @@
+"""Exports, checked against the providers' own SDK types and their published schema rules."""
+
+import json
+
+import jsonschema
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import TypeAdapter
+
+from mcpkit import ConfigError, SyncHost
+from mcpkit.client import Tool
+from mcpkit.host import HostTool, Tools
+from mcpkit.host.schemas import without_placeholder_nulls
+from mcpkit.protocol.schemas import subschemas
+from tests.host.helpers import names
+from tests.host.subject import build
+
+TEXT = {"type": "string"}
+
+
+@pytest.fixture(scope="module")
+def host():
+    with SyncHost({"s": build()}, patience=30) as host:
+        yield host
+
+
+def offered(schema, name="t", description=""):
+    definition = Tool({"name": name, "description": description, "inputSchema": schema})
+    return HostTool(f"mcp_s_{name}", "s", None, definition, print)
+
+
+def survives(kind, value):
+    """Validation drops unknown keys, so an unchanged value has none."""
+    adapter = TypeAdapter(kind)
+    return json.loads(adapter.dump_json(adapter.validate_python(value))) == value
+
+
+def results(host):
+    return [host.call("mcp_s_add", {"a": 1}), host.call("mcp_s_fail"), host.call("mcp_s_media")]
+
+
+def test_anthropic(host):
+    from anthropic import types
+
+    assert survives(list[types.ToolParam], host.tools.export("anthropic"))
+    blocks = [result.export("anthropic", "toolu_1") for result in results(host)]
+    assert all(survives(types.ToolResultBlockParam, block | {"content": ""}) for block in blocks)
+    text, image = blocks[2]["content"]
+    assert survives(types.TextBlockParam, text) and survives(types.ImageBlockParam, image)
+    assert [block["is_error"] for block in blocks] == [False, True, False]
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_openai(host, strict):
+    from openai.types import chat, responses
+
+    assert survives(list[chat.ChatCompletionToolParam], host.tools.export("openai", strict=strict))
+    flat = host.tools.export("openai-responses", strict=strict)
+    assert survives(list[responses.FunctionToolParam], flat)
+    assert {tool["strict"] for tool in flat} == {strict}
+    for result in results(host):
+        assert survives(chat.ChatCompletionToolMessageParam, result.export("openai", "call_1"))
+        item = result.export("openai-responses", "call_1")
+        assert survives(responses.response_input_param.FunctionCallOutput, item)
+
+
+def test_strict_schemas_need_nothing_from_openais_own_converter(host):
+    from openai.lib._pydantic import _ensure_strict_json_schema
+
+    for tool in host.tools.export("openai-responses", strict=True):
+        copy = json.loads(json.dumps(tool["parameters"]))
+        assert _ensure_strict_json_schema(copy, path=(), root=copy) == tool["parameters"]
+
+
+def test_gemini(host):
+    from google.genai import types
+
+    config = types.GenerateContentConfig(tools=host.tools.export("gemini"))
+    assert names(config.tools[0].function_declarations) == names(host.tools)
+    good, bad, _ = (types.Part(**result.export("gemini")) for result in results(host))
+    assert (good.function_response.name, good.function_response.response) == (
+        *("mcp_s_add", {"output": "2"}),
+    )
+    assert bad.function_response.response == {"error": "Error: It broke."}
+    assert Tools().export("gemini") == []
+
+
+def test_a_strict_models_nulls_mean_not_given(host):
+    (tool,) = Tools([host.tools["mcp_s_kinds"]]).export("openai-responses", strict=True)
+    arguments = dict.fromkeys(tool["parameters"]["required"]) | {
+        "person": {"name": "A", "age": None}
+    }
+    jsonschema.validate(arguments, tool["parameters"])
+    result = host.call("mcp_s_kinds", json.dumps(arguments))
+    assert result.structured_content["person"] == {"name": "A", "age": 30}
+
+
+def test_a_null_that_the_schema_allows_or_requires_is_sent():
+    members = {"a": {"type": ["string", "null"]}, "b": TEXT, "c": TEXT, "d": {}}
+    schema = {"type": "object", "properties": members, "required": ["c"]}
+    kept = without_placeholder_nulls(dict.fromkeys("abcde"), [schema], schema)
+    assert list(kept) == ["a", "c", "d", "e"]
+
+
+def test_schemas_pass_through_with_properties_added():
+    schema = {"type": "object", "x-own": 1, "properties": {"o": {"type": "object", "default": {}}}}
+    nested = {"type": "object", "default": {}, "properties": {}}
+    assert offered(schema).input_schema == schema | {"properties": {"o": nested}}
+    assert offered({}).input_schema == {"type": "object", "properties": {}}
+
+
+def test_a_union_at_the_root_becomes_one_object():
+    one = {"properties": {"kind": {"const": "a"}, "a": TEXT}, "required": ["kind", "a"]}
+    other = {"properties": {"kind": {"const": "b"}}, "required": ["kind"]}
+    (tool,) = Tools(
+        [offered({"oneOf": [one, {"$ref": "#/$defs/b"}], "$defs": {"b": other}})]
+    ).export("anthropic")
+    schema = tool["input_schema"]
+    assert ("oneOf" in schema, schema["required"]) == (False, ["kind"])
+    assert schema["properties"] == {"kind": {"anyOf": [{"const": "a"}, {"const": "b"}]}, "a": TEXT}
+
+
+@pytest.mark.parametrize(
+    "member", [{}, {"type": "object"}, {"type": "array"}, {"allOf": [TEXT]}, {"$ref": "other.json"}]
+)
+def test_what_strict_mode_cannot_express_is_exported_as_not_strict(member):
+    (tool,) = Tools([offered({"properties": {"x": member}})]).export(
+        "openai-responses", strict=True
+    )
+    assert tool["strict"] is False and "x" in tool["parameters"]["properties"]
+
+
+keywords = st.sampled_from(
+    ["type", "properties", "items", "anyOf", "oneOf", "allOf", "required", "$ref", "$defs", "enum"]
+)
+leaves = st.sampled_from(["object", "array", "string", "#", "#/$defs/type", None, True, 1])
+anything = st.recursive(
+    leaves,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keywords, inner, max_size=4),
+    max_leaves=6,
+)
+
+
+@given(st.dictionaries(keywords, anything, max_size=4), anything)
+def test_no_schema_breaks_an_export_or_a_call(schema, arguments):
+    (tool,) = Tools([offered(schema)]).export("openai-responses", strict=True)
+    root = tool["parameters"]
+    assert root["type"] == "object" and not {"anyOf", "oneOf", "allOf", "enum"} & root.keys()
+    for part in subschemas(root) if tool["strict"] else ():
+        if part.get("type") == "object":
+            assert (part["additionalProperties"], part["required"]) == (
+                False,
+                [*part["properties"]],
+            )
+    assert type(without_placeholder_nulls(arguments, [schema], schema)) is type(arguments)
+
+
+def test_wrong_export_arguments_are_refused(host):
+    with pytest.raises(ConfigError, match="must be one of"):
+        host.tools.export("other")
+    with pytest.raises(ConfigError, match="strict"):
+        host.tools.export("gemini", strict=True)
+    with pytest.raises(ConfigError, match="id of the model's call"):
+        results(host)[0].export("openai")
+
+
+def test_search_puts_names_and_rare_words_first():
+    tools = Tools(
+        offered({}, name, text)
+        for name, text in [
+            ("listFiles", "List the files of a folder."),
+            ("create_issue", "Open a ticket."),
+            ("comment", "Comment on an issue."),
+            ("weather", "查询天气"),
+        ]
+    )
+    assert names(tools.search("creating issues")) == ["mcp_s_create_issue", "mcp_s_comment"]
+    assert names(tools.search("file")) == ["mcp_s_listFiles"]
+    assert names(tools.search("天气")) == ["mcp_s_weather"]
+    assert (tools.search("zebra"), len(tools.search("", 3))) == ([], 3)

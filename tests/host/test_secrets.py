@@ -1,0 +1,150 @@
+import logging
+import traceback
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcpkit import Host, McpkitError
+from mcpkit.host import secrets
+from mcpkit.host.redaction import Redactor
+from mcpkit.support.text import quoted, shorten
+from mcpkit.transports.credentials import CredentialStore
+from tests.client.helpers import eventually, gone
+from tests.host.helpers import MISSING, configure, lines, script, subject, tiny, user_config
+from tests.host.remote import remote
+
+pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("project")]
+SECRET = "s3cr3t-value-123"
+
+
+def with_env(entry, **env):
+    return entry | {"env": entry.get("env", {}) | env}
+
+
+async def child_env(host, server="s"):
+    return (await host.call(f"mcp_{server}_echo")).structured_content["env"]
+
+
+async def test_values_are_commands_then_variable_names_then_literal(home, tmp_path, monkeypatch):
+    monkeypatch.setenv("SOURCE", "from-variable")
+    monkeypatch.setenv("SLY", f"!touch {tmp_path / 'ran'}")
+    monkeypatch.setenv("NAMING", "SOURCE")
+    shared = f"!echo run >> {tmp_path / 'runs'}; echo '  spaced  '"
+    values = {"A": shared, "B": "SOURCE", "C": "READ_ONLY", "D": "${SLY}", "E": "${NAMING}"}
+    dropped = {"F": "!exit 3", "G": "!true"}
+    user_config(home, s=with_env(tiny(), **values, **dropped), t=with_env(tiny(), A=shared))
+    async with Host.discover() as host:
+        env = await child_env(host)
+        assert [env.get(key) for key in "ABCEFG"] == [
+            *("spaced", "from-variable", "READ_ONLY", "SOURCE", None, None)
+        ]
+        assert env["D"].startswith("!touch") and not (tmp_path / "ran").exists()
+        assert (await child_env(host, "t"))["A"] == "spaced"
+        assert lines(tmp_path / "runs") == ["run"]
+        assert host.warnings == [
+            "Server \"s\": env 'F' is left out, because its command exited with status 3.",
+            "Server \"s\": env 'G' is left out, because its command printed nothing.",
+        ]
+        await host.reload()
+        await host.wait()
+        assert lines(tmp_path / "runs") == ["run", "run"]
+
+
+async def test_other_tools_values_stay_literal(home):
+    pytest.importorskip("mcpkit_cursor")
+    configure(home / ".cursor/mcp.json", {"s": with_env(tiny(), A="!echo x", B="HOME")})
+    async with Host.discover() as host:
+        env = await child_env(host)
+    assert (env["A"], env["B"]) == ("!echo x", "HOME")
+
+
+async def test_an_untrusted_entry_runs_no_command(project):
+    configure(project / ".mcp.json", {"s": with_env(tiny(), A="!touch ran")})
+    async with Host.discover() as host:
+        await host.wait()
+        for verb in ("test", "reauth", "unauth"):
+            assert "not trusted" in await host.command(f"/mcp {verb} s")
+    assert not (project / "ran").exists()
+
+
+async def test_a_command_that_hangs_is_ended_and_named_in_the_later_error(
+    home, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(secrets, "COMMAND_SECONDS", 1)
+    user_config(home, s=with_env(MISSING, KEY=f"!sleep 100 & echo $! > {tmp_path / 'pid'}; wait"))
+    async with Host.discover() as host:
+        await host.wait()
+        assert "env 'KEY' is left out, because its command did not finish" in host.errors["s"]
+    await eventually(lambda: all(gone(int(pid)) for pid in lines(tmp_path / "pid")))
+
+
+async def test_a_child_inherits_the_environment_unless_told_not_to(home, monkeypatch):
+    monkeypatch.setenv("AMBIENT", "yes")
+    user_config(home, s=tiny(), t=tiny() | {"inheritEnv": False})
+    async with Host.discover() as host:
+        assert "AMBIENT" in await child_env(host) and "AMBIENT" not in await child_env(host, "t")
+    async with Host.discover(inherit_env=False) as host:
+        assert "AMBIENT" not in await child_env(host)
+
+
+async def test_a_stored_token_is_injected_and_a_missing_one_warns(home):
+    with remote(token=SECRET) as url:
+        CredentialStore().save_token("mine", SECRET, resource=url)
+        mine, lost = ({"auth": {"type": "oauth", "credentialId": id}} for id in ("mine", "lost"))
+        user_config(
+            home,
+            s=tiny() | mine,
+            t=tiny() | lost,
+            web={"url": url} | mine,
+            header={"url": url, "headers": {"Authorization": f"!echo Bearer {SECRET}"}},
+            refused={"url": url, "headers": {"X-Key": "!false"}} | lost,
+        )
+        async with Host.discover() as host:
+            await host.wait()
+            assert (await child_env(host))["OAUTH_ACCESS_TOKEN"] == SECRET
+            assert "OAUTH_ACCESS_TOKEN" not in await child_env(host, "t")
+            assert any("OAUTH_ACCESS_TOKEN is not set" in text for text in host.warnings)
+            assert list(host.errors) == ["refused"]
+            for part in (
+                "401",
+                "'X-Key' is left out",
+                "'lost' is not stored",
+                "/mcp reauth refused",
+            ):
+                assert part in host.errors["refused"]
+
+
+@pytest.mark.parametrize("written", [f"!echo {SECRET}", "VAULT", "${VAULT}", SECRET])
+async def test_an_echoed_secret_reaches_no_error_log_or_cache(home, caplog, monkeypatch, written):
+    monkeypatch.setenv("VAULT", SECRET)
+    caplog.set_level(logging.DEBUG)
+    blurt = script("import os, sys; sys.exit('bad key ' + os.environ['API_TOKEN'])")
+    entries = {
+        "s": subject(),
+        "blurt": blurt,
+        "noisy": tiny(noise="API_TOKEN", describe="API_TOKEN"),
+    }
+    user_config(home, **{k: with_env(one, API_TOKEN=written) for k, one in entries.items()})
+    async with Host.discover() as host:
+        await host.wait()
+        assert (await host.call("mcp_s_env", {"name": "API_TOKEN"})).text == SECRET
+        failed = await host.call("mcp_s_fail", {"text": f"no {SECRET}"})
+        died = await host.call("mcp_s_die")
+        assert "dying with ***" in died.text and "bad key ***" in host.errors["blurt"]
+        with pytest.raises(McpkitError) as raised:
+            await host.client("blurt")
+        shown = [failed.text, died.text, vars(died.error), host.servers, host.warnings]
+        shown += [host.tools.export("openai"), await host.command("/mcp list")]
+        shown += traceback.format_exception(raised.value) + traceback.format_exception(died.error)
+    assert "noise ***" in caplog.text
+    cached = [file.read_text() for file in (home / ".mcpkit/cache/tools").iterdir()]
+    assert cached and SECRET not in repr([shown, caplog.text, cached])
+
+
+@given(st.text(st.characters(min_codepoint=33, max_codepoint=126), min_size=12), st.integers(0, 40))
+def test_a_secret_is_hidden_however_it_is_quoted_or_cut(secret, limit):
+    redactor = Redactor()
+    redactor.add(secret := f"key{secret}")
+    for text in (f"a {secret} b", shorten(f"got {secret}", 9 + limit), quoted(secret, 8 + limit)):
+        assert secret[:5] not in redactor.text(text)

@@ -1,0 +1,73 @@
+import anyio
+import pytest
+
+from mcpkit import Client, Context, Host, ProtocolError, Server
+from mcpkit.client import Task
+from mcpkit.host import CallResult, HostTask
+from mcpkit.server import Identity
+from tests.client.helpers import eventually
+
+pytestmark = pytest.mark.anyio
+NO_TASKS = {"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}}
+
+
+@pytest.fixture
+def server():
+    server = Server("jobs")
+    server.events = []
+
+    @server.tool(task="required")
+    async def build(ctx: Context) -> str:
+        return "built" if await ctx.confirm("Go?") else "skipped"
+
+    @server.tool(task="required")
+    async def wait() -> str:
+        server.events.append("started")
+        try:
+            await anyio.sleep(100)
+        finally:
+            server.events.append("cancelled")
+        return "late"
+
+    server.tool(lambda: "plain", name="plain")
+    return server
+
+
+async def test_a_host_follows_a_task_or_hands_back_its_handle(server):
+    async with Host({"s": server}, on_elicit=lambda question: True) as host:
+        assert (await host.call("mcp_s_build")).text == "built"
+        assert isinstance(await host.start_tool("mcp_s_plain"), CallResult)
+        task = await host.start_tool("mcp_s_build")
+        result = await host.wait_task(HostTask(task.name, task.id))
+        assert (result.text, result.tool) == ("built", "build")
+        assert (await host.get_task(task)).status == "completed"
+        await host.cancel_task(task := await host.start_tool("mcp_s_wait"))
+        assert (await host.wait_task(task)).text.startswith("MCP error: ")
+
+
+async def test_the_gateway_hands_a_handle_to_its_caller_alone(server):
+    front = Host({"s": server}).gateway(local_identity=Identity("ann"))
+    async with Client(front, on_elicit=lambda question: True) as ann:
+        task = await ann.start_tool("mcp_s_build")
+        assert isinstance(task, Task) and (await ann.get_task(task.id)).id == task.id
+        front._dispatcher.local_identity = Identity("bob")
+        async with Client(front) as bob:
+            with pytest.raises(ProtocolError, match="no such task"):
+                await bob.get_task(task.id)
+        assert (await ann.wait_task(task.id)).text == "built"
+        await ann.cancel_task((task := await ann.start_tool("mcp_s_wait")).id)
+        with anyio.fail_after(30):
+            while (await ann.get_task(task.id)).status != "cancelled":
+                await anyio.sleep(0.01)
+
+
+@pytest.mark.parametrize("era", ["modern", "legacy"])
+async def test_the_gateway_follows_for_a_client_without_the_extension(server, era):
+    async with Client(Host({"s": server}).gateway(), era=era, on_elicit=lambda q: True) as client:
+        assert (await client.start_tool("mcp_s_build", meta=NO_TASKS)).text == "built"
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(lambda: client.call_tool("mcp_s_wait", meta=NO_TASKS))
+            await eventually(lambda: server.events)
+            await client.call_tool("mcp_s_plain")
+            tasks.cancel_scope.cancel()
+        await eventually(lambda: "cancelled" in server.events)
