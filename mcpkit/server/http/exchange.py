@@ -195,7 +195,8 @@ class Exchange:
 
     def interrupt(self, farewell: Refusal | None = None) -> None:
         """Stop the work, and send `farewell` in place of its reply."""
-        if not self._interrupted:
+        # Cancelled while it ends a response, an ASGI server may leave the connection unusable.
+        if not (self._interrupted or (self._replied and not self._ended)):
             self._interrupted, self._farewell = True, farewell
             if self._scope is not None:
                 self._scope.cancel()
@@ -233,8 +234,7 @@ class Exchange:
         self.gone, self._unsent = True, None
         if self._room is not None:
             self._room.set()
-        # Once the end is written, a server reports a disconnect while the writer returns.
-        if self._writer is not None and not self.delivered:
+        if self._writer is not None:
             self._writer.cancel()
         if self.cancels and not self._replied:
             self.interrupt()
@@ -284,7 +284,7 @@ class Exchange:
                 more = not (last or closing)
                 if self._room is not None:
                     self._room.set()
-                with anyio.fail_after(STALL_SECONDS):
+                with anyio.fail_after(STALL_SECONDS, shield=not more):
                     if not self.streaming:
                         self.streaming, data = True, self.prelude + data
                         await self._start(200, [*_STREAM, *self.extra])

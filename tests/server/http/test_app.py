@@ -14,6 +14,7 @@ from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
 from mcpkit import DefinitionError, Limits
+from mcpkit.server.auth import Auth
 from mcpkit.server.http.app import QUICK_RUNS
 from tests.server.http.helpers import BASE, PROGRESS, call, handshake, legacy, modern, text
 from tests.server.http.sample import auth, build, header
@@ -22,11 +23,11 @@ from tests.server.http.sample import auth, build, header
 class Visit:
     """One request, made by hand."""
 
-    def __init__(self, app, request, complete=True):
+    def __init__(self, app, request, complete=True, method="POST"):
         self.app, self.status, self.body = app, None, b""
         self.left, self.done = anyio.Event(), anyio.Event()
         headers = {"host": "localhost"} | request["headers"]
-        self._scope = {"type": "http", "method": "POST", "path": "/mcp"}
+        self._scope = {"type": "http", "method": method, "path": "/mcp"}
         self._scope["headers"] = [(k.encode(), v.encode()) for k, v in headers.items()]
         body = json.dumps(request["json"]).encode()
         self._parts = [{"type": "http.request", "body": body, "more_body": not complete}]
@@ -38,7 +39,8 @@ class Visit:
         return {"type": "http.disconnect"}
 
     async def _send(self, message):
-        self.status = message.get("status", self.status)
+        if "status" in message:
+            self.status, self.headers = message["status"], dict(message["headers"])
         self.body += message.get("body", b"")
 
     async def run(self):
@@ -109,6 +111,23 @@ async def test_leaving_the_lifespan_ends_every_request():
         await until(lambda: seen["began a"] and listener.body)
     assert b"shut down before" in stuck.body
     assert b'"result"' in listener.body
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("tool", ["state", "chatter"])
+async def test_ending_a_session_does_not_cut_the_end_of_a_response(tool):
+    class Slow(Visit):
+        async def _send(self, message):
+            if message["type"] == "http.response.body" and not message.get("more_body"):
+                await Visit(app, legacy(session, "ping"), method="DELETE").run()
+                await anyio.sleep(0.01)
+            await super()._send(message)
+
+    app = build()[0].asgi()
+    async with app.lifespan():
+        hello = await Visit(app, legacy(BASE, "initialize", protocolVersion="2025-11-25")).run()
+        session = BASE | {"mcp-session-id": hello.headers[b"mcp-session-id"].decode()}
+        assert b'"result"' in (await Slow(app, legacy(session, "tools/call", name=tool)).run()).body
 
 
 def test_a_quick_call_makes_no_task_scope_or_timer(monkeypatch):
@@ -201,6 +220,16 @@ def test_a_replaced_tool_has_its_own_headers_checked():
         server.remove("add")
         server.add(add)
         assert http.post("/mcp", **call("add", a=1, b=2)).status_code == 400
+
+
+def test_a_verifier_outage_is_no_reason_to_log_in_again():
+    async def verifier(token):
+        raise ConnectionError
+
+    with client_of(build()[0].asgi(auth=Auth(verifier))) as http:
+        response = http.post("/mcp", **call("add", {"authorization": "Bearer abc"}))
+    assert (response.status_code, response.headers["retry-after"]) == (503, "1")
+    assert "www-authenticate" not in response.headers
 
 
 def test_attach_needs_a_router():

@@ -1,5 +1,6 @@
 """Starting and stopping, state keys, workers and reloading."""
 
+import json
 import os
 import signal
 import socket
@@ -137,6 +138,38 @@ def test_a_client_that_never_finishes_its_headers_is_dropped(http, parser):
             assert dawdler.recv(1) == b""
         http.post(server.url, **call("release", name="a"))
         assert text(held) == "released"
+
+
+PLUGIN = """
+from mcpkit.plugin import Transport, hookimpl
+
+class Echo(Transport):
+    name = "echo"
+
+    async def serve(self, endpoint, **options):
+        print(options)
+
+@hookimpl
+def mcpkit_transports():
+    return [Echo()]
+"""
+
+
+def test_options_reach_a_plugins_transport(project):
+    (project / "s.py").write_text(NUMBER.format(1))
+    (project / "echo_plugin.py").write_text(PLUGIN)
+    (info := project / "echo_plugin-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: echo-plugin\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[mcpkit]\necho = echo_plugin\n")
+    flags = "--transport echo --port 5 --option queue-name=a=b --option sizes=[1,2]"
+    done = run_cli("run", "s.py", *flags.split(), env=os.environ | {"PYTHONPATH": str(project)})
+    assert done.stdout == "{'queue_name': 'a=b', 'sizes': [1, 2], 'port': 5}\n", done.stderr
+
+
+def test_a_crash_under_reload_answers_the_call(project):
+    (project / "s.py").write_text(NUMBER.format("__import__('os')._exit(3)"))
+    done = run_cli("run", "s.py", "--reload", input=json.dumps(call("number")["json"]) + "\n")
+    assert "has stopped" in json.loads(done.stdout)["error"]["message"]
 
 
 def ask_then_answer(http, asking, answering):

@@ -1,9 +1,8 @@
 """Handshake-era clients: on one process, and on replicas that take turns with every request."""
 
 import itertools
-import sqlite3
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
 
@@ -22,16 +21,20 @@ from tests.server.http.helpers import (
     text,
     until,
 )
+from tests.server.stores.services import Redis
 
 
-@pytest.fixture(scope="module", params=["one process", "replicas"])
+@pytest.fixture(scope="module", params=["one process", "sqlite", "redis"])
 def urls(request, url, tmp_path_factory):
     if request.param == "one process":
         yield [url, url]
         return
-    store = {"MCPKIT_STORE": f"sqlite:///{tmp_path_factory.mktemp('store')}/shared.db"}
+    folder = tmp_path_factory.mktemp("store")
     with ExitStack() as stack:
-        servers = [stack.enter_context(sample(env=store)) for _ in range(2)]
+        store = f"sqlite:///{folder}/shared.db"
+        if request.param == "redis":
+            store = stack.enter_context(Redis(folder)).url
+        servers = [stack.enter_context(sample(env={"MCPKIT_STORE": store})) for _ in range(2)]
         yield [server.url for server in servers]
     for server in servers:
         assert "Traceback" not in server.final_log, server.final_log
@@ -208,16 +211,15 @@ def test_sessions_expire_unless_a_stream_is_open(http, tmp_path, shared):
             assert http.post(url, **legacy(listening, "ping")).status_code == 200
 
 
-def test_plain_calls_go_on_without_the_store(http, tmp_path):
-    store = tmp_path / "shared.db"
-    with (
-        sample(env={"MCPKIT_STORE": f"sqlite:///{store}"}) as server,
-        closing(sqlite3.connect(store, timeout=60)) as jam,
-    ):
-        jam.execute("BEGIN EXCLUSIVE")
-        assert text(http.post(server.url, **call("add", a=1, b=2))) == "3"
-        assert http.get(server.url.replace("/mcp", "/health")).status_code == 200
-        hello = http.post(server.url, **legacy(BASE, "initialize", protocolVersion="2025-11-25"))
-        assert (hello.status_code, "store is unavailable" in hello.text) == (503, True)
-        jam.rollback()
-        assert http.post(server.url, **legacy(handshake(http, server.url), "ping")).is_success
+def test_calls_go_on_while_the_store_is_down(http, tmp_path):
+    with Redis(tmp_path) as redis, sample(env={"MCPKIT_STORE": redis.url}) as server:
+        url, session = server.url, handshake(http, server.url)
+        hello = legacy(BASE, "initialize", protocolVersion="2025-11-25")
+        redis.stop()
+        assert text(http.post(url, **call("add", a=1, b=2))) == "3"
+        assert text(http.post(url, **tool(session, "add", a=1, b=2))) == "3"
+        assert http.get(url.replace("/mcp", "/health")).status_code == 200
+        refused = http.post(url, **hello)
+        assert (refused.status_code, "store is unavailable" in refused.text) == (503, True)
+        redis.start()
+        until(lambda: http.post(url, **hello).is_success)
