@@ -63,7 +63,7 @@ class RateLimit:
         if key is not None and (wait := math.ceil(self._draw(key))):
             raise ProtocolError(
                 BUSY,
-                f"Over the limit of {self._requests:,} requests in {self._per:g} s. "
+                f"Too many requests: the limit is {self._requests:,} in {self._per:g} s. "
                 f"Try again in {wait} s.",
                 {"retryAfter": wait},
             )

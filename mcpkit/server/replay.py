@@ -83,4 +83,5 @@ def _binding(request: Request, endpoint: Dispatcher) -> bytes:
     """What the state is good for: this server, this caller, and this call."""
     params = request.params
     call = [request.method, params.get("name"), params.get("uri"), params.get("arguments") or {}]
-    return digest([endpoint.name, principal(request.identity), call]).encode()
+    server = [endpoint.name, getattr(request, "_prefix", "")]  # Mounted twins differ by prefix.
+    return digest([server, principal(request.identity), call]).encode()

@@ -4,7 +4,7 @@ import pytest
 
 from mcpkit import Client, Context, DefinitionError, Identity, Server, ToolError
 from tests.server.tasks.helpers import answer, settled, start, tasking
-from tests.server.wire import ALL_QUESTIONS, CAPABILITIES, YES, modern, text, wire
+from tests.server.wire import ALL_QUESTIONS, CAPABILITIES, YES, modern, server_with, text, wire
 
 pytestmark = pytest.mark.anyio
 
@@ -144,6 +144,19 @@ async def test_a_question_is_sealed_with_the_parents_key():
         state = (await a.result("tools/call", meta, name="c_ask"))["requestState"]
         resumed = {"requestState": state, "inputResponses": {"k": YES}}
         assert text(await b.result("tools/call", meta, name="c_ask", **resumed)) == "true"
+
+
+async def test_an_answer_to_one_mounted_twin_is_no_good_for_the_other():
+    async def ask(ctx: Context) -> bool:
+        return await ctx.confirm("Sure?", key="k")
+
+    parent, meta = Server("parent", state_key="k" * 32), {CAPABILITIES: ALL_QUESTIONS}
+    for prefix in ("staging", "live"):
+        parent.mount(server_with(ask), prefix=prefix)
+    async with wire(parent) as client:
+        state = (await client.result("tools/call", meta, name="staging_ask"))["requestState"]
+        error = await client.error("tools/call", meta, name="live_ask", requestState=state)
+    assert "not valid for this call" in error["message"]
 
 
 async def test_tasks_live_in_the_outermost_servers_store(tmp_path):

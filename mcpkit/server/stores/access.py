@@ -6,6 +6,7 @@ import contextvars
 import logging
 import re
 import threading
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
 from typing import TypeVar
@@ -28,9 +29,12 @@ FORMAT = 1
 THREADS = 8
 TIMEOUT_SECONDS = 10.0
 RETRY_SECONDS = 0.5
+# After a failure that took this long, one call at a time tries the store and the rest fail at once.
+STALL_SECONDS = 1.0
 # Heard when the bus is back after a break, in which messages may have been lost.
 RECONNECTED = "reconnected"
 
+_UNAVAILABLE = "The server's store is unavailable. Try again later."
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]{0,30})://")
 # Plugins load on one thread at a time.
 _finding = threading.Lock()
@@ -46,11 +50,14 @@ class StoreAccess:
     def __init__(self, url: str | None, server_name: str) -> None:
         self.shared = url is not None
         self.prefix = f"mcpkit:{FORMAT}:{quote(server_name, safe='', errors='replace')}:"
+        self.failed_at = float("-inf")
         self._url = url
         self._store: Store | None = None
         self._opening = threading.Lock()
         self._threads = ThreadPool(THREADS)
         self._failing = False
+        self._stalled = False
+        self._probe = threading.Lock()
         self._lock = threading.Lock()
         self._hearers: dict[str, list[Callable[[bytes], object]]] = {}
         self._bus: _Bus | None = None
@@ -92,20 +99,28 @@ class StoreAccess:
 
     async def call(self, operation: Callable[[Store], T]) -> T:
         """Use the store itself, on a thread. Its keys must start with `prefix`."""
+        probing, began = self._stalled, time.monotonic()
+        if probing and not self._probe.acquire(blocking=False):
+            raise StoreError(_UNAVAILABLE)
         cause: object = f"no answer came in {TIMEOUT_SECONDS:g} s"
         try:
             with anyio.move_on_after(TIMEOUT_SECONDS):
                 value = await self._in_thread(lambda: operation(self._opened()))
                 if self._failing:
-                    self._failing = False
+                    self._failing = self._stalled = False
                     log.warning("The store works again")
                 return value
         except McpkitError as error:
             cause = error
+        finally:
+            if probing:
+                self._probe.release()
+        self._stalled = time.monotonic() - began > STALL_SECONDS
         self._failed(cause)
-        raise StoreError("The server's store is unavailable. Try again later.")
+        raise StoreError(_UNAVAILABLE)
 
     def _failed(self, cause: object) -> None:
+        self.failed_at = time.monotonic()
         if not self._failing:
             self._failing = True
             log.error("The store is unavailable: %s", cause)

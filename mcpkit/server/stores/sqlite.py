@@ -148,7 +148,7 @@ class SqliteStore(Store):
                 "AND due <= ? AND expires > ? ORDER BY due LIMIT ?",
                 (*queues, now, now, count),
             ).fetchall()
-            claimed = []
+            claimed: list[tuple[str, bytes]] = []
             for (key,) in due:
                 db.execute("UPDATE records SET due = ? WHERE key = ?", (now + lease, key))
                 claimed += db.execute("SELECT key, value FROM records WHERE key = ?", (key,))

@@ -55,9 +55,7 @@ class Run:
         sent = decode(message)
         if sent["method"] == "notifications/progress":
             params = sent["params"]
-            amount = " of ".join(
-                f"{params[key]:g}" for key in ("progress", "total") if key in params
-            )
+            amount = " of ".join(str(params[key]) for key in ("progress", "total") if key in params)
             self._message = shorten(str(params.get("message", amount)), MAX_MESSAGE_LENGTH)
             self._news.set()
 

@@ -42,7 +42,6 @@ class Runner:
         self._runs: dict[str, Run] = {}
         self._woken = anyio.Event()
         self._stopping = False
-        self._patient_until = 0.0
         self._puller = Background(self._pull)
 
     def wake(self) -> None:
@@ -59,8 +58,7 @@ class Runner:
                     name = os.urandom(8).hex()
                     self._jobs[name] = Background(self._take, stored, name)
             except StoreError:
-                # Leases lapse in an outage although their holders live. They get time to renew.
-                self._patient_until = time.monotonic() + self._limits.task_lease / 2
+                pass  # It has been logged.
             except Exception:
                 log.exception("A task's record cannot be read")
             with anyio.move_on_after(POLL_SECONDS):
@@ -80,7 +78,9 @@ class Runner:
             self.wake()
 
     def _decide(self, name: str, task: Task) -> None:
-        if task.run in self._jobs or (task.run and time.monotonic() < self._patient_until):
+        # Leases lapse in an outage although their holders live, so those get time to renew.
+        patient = time.monotonic() < self._ledger.store.failed_at + self._limits.task_lease
+        if task.run in self._jobs or (task.run and patient):
             return
         if time.time() >= task.expires:
             task.expire()

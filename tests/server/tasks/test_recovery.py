@@ -1,5 +1,6 @@
 """Tasks across replicas, restarts, deaths and outages."""
 
+import json
 import sys
 import time
 from functools import partial
@@ -8,9 +9,10 @@ import anyio
 import pytest
 
 from mcpkit import Context, Limits, Server, tool
+from mcpkit.plugin import StoreError
 from tests.server.stores.services import Redis, eventually, until
 from tests.server.tasks.helpers import EXTENSIONS, answer, settled, start, tasking
-from tests.server.wire import CAPABILITIES, YES, Process, modern, text
+from tests.server.wire import CAPABILITIES, YES, Process, modern, server_with, text
 
 pytestmark = pytest.mark.anyio
 
@@ -134,6 +136,28 @@ async def test_a_result_outlasts_an_outage(tmp_path):
             await anyio.sleep(0.3)
             redis.start()
             assert text((await settled(client, id))["result"]) == "done"
+
+
+async def test_a_lease_that_lapsed_in_an_outage_is_not_taken_for_a_death(tmp_path):
+    events, url = [], f"sqlite:///{tmp_path}/s.db"
+    options = {"store": url, "limits": Limits(task_lease=999, shutdown_grace=0.05)}
+    other = server_with(holder("b", events), **options)
+
+    def outage(_):
+        raise StoreError("down")
+
+    async with tasking(holder("a", events), **options) as a:
+        id = await start(a, "hold")
+        await eventually(lambda: events)
+        store = other.endpoint.store
+        with pytest.raises(StoreError):
+            await store.call(outage)
+        key, record = f"{store.prefix}task:{id}", await store.get(f"task:{id}")
+        queue = json.loads(record)["queue"]
+        assert await store.call(lambda raw: raw.swap(key, record, record, 999, queue, 0))
+        async with tasking(other) as b:
+            await settled(b, await start(b, "hold", release=True))
+            assert (await b.result("tasks/get", taskId=id))["status"] == "working"
 
 
 SCRIPT = """

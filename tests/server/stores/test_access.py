@@ -1,7 +1,11 @@
+import threading
+
 import anyio
 import pytest
 
 from mcpkit import Server
+from mcpkit.plugin import StoreError
+from mcpkit.server.stores import access
 from tests.server.stores.services import PASSWORD, Redis, eventually
 from tests.server.wire import modern, wire
 
@@ -44,3 +48,25 @@ async def test_a_server_starts_without_redis_and_makes_up_for_the_outage(tmp_pat
             while await next_uri(far) != "x://1":
                 pass
     assert PASSWORD not in caplog.text
+
+
+async def test_while_the_store_hangs_one_call_waits_and_the_rest_fail_at_once(monkeypatch):
+    monkeypatch.setattr(access, "STALL_SECONDS", -1)
+    store, waiting, back = access.StoreAccess(None, "s"), threading.Event(), threading.Event()
+
+    def time_out(_):
+        raise StoreError("timed out")
+
+    with pytest.raises(StoreError):
+        await store.call(time_out)
+    async with anyio.create_task_group() as group:
+        group.start_soon(store.call, lambda _: waiting.set() or back.wait(60))
+        await eventually(waiting.is_set)
+        with pytest.raises(StoreError, match="unavailable"):
+            await store.get("k")
+        back.set()
+    async with anyio.create_task_group() as group:
+        for key in "abc":
+            group.start_soon(store.put, key, b"v", 99)
+    assert await store.get("c") == b"v"
+    await store.close()
