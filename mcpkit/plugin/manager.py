@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -49,20 +50,25 @@ class Plugins:
         self._owners: dict[str, PluginInfo] = {}
         self._installed: list[PluginInfo] | None = None
         self._results: dict[tuple[str, str], list[Any]] = {}
+        self._lock = threading.RLock()
 
     def installed(self) -> list[PluginInfo]:
         """The core, then each third-party plugin. This imports them."""
-        if self._installed is None:
-            from importlib.metadata import entry_points
+        with self._lock:
+            if self._installed is None:
+                self._installed = [self._core]
+                self._load(self._installed)
+            return self._installed
 
-            self._installed = [self._core]
-            for point in sorted(entry_points(group="mcpkit"), key=lambda point: point.name):
-                origin = (point.dist.name, point.dist.version) if point.dist else (point.name, "")
-                info = PluginInfo(point.name, *origin)
-                if _allowed(info):
-                    self._installed.append(info)
-                    self._register(info, point.load)
-        return self._installed
+    def _load(self, loaded: list[PluginInfo]) -> None:
+        from importlib.metadata import entry_points
+
+        for point in sorted(entry_points(group="mcpkit"), key=lambda point: point.name):
+            origin = (point.dist.name, point.dist.version) if point.dist else (point.name, "")
+            info = PluginInfo(point.name, *origin)
+            if _allowed(info):
+                loaded.append(info)
+                self._register(info, point.load)
 
     def _register(self, info: PluginInfo, load: Callable[[], object]) -> None:
         key = f"{info.distribution}:{info.name}"
@@ -78,17 +84,18 @@ class Plugins:
     def collect(self, hook: str, *, third_party: bool = True) -> list[tuple[PluginInfo, Any]]:
         """What the plugins return from `hook`, built-ins first, each with its owner."""
         module = _BUILT_IN.get(hook)
-        if module and module not in self._owners:
-            self._manager.register(import_module(module), module)
-            self._owners[module] = self._core
-        if third_party:
-            self.installed()
-        found = [
-            (self._owners[impl.plugin_name], item)
-            for impl in getattr(self._manager.hook, hook).get_hookimpls()
-            if third_party or impl.plugin_name == module
-            for item in self._call(hook, impl)
-        ]
+        with self._lock:
+            if module and module not in self._owners:
+                self._manager.register(import_module(module), module)
+                self._owners[module] = self._core
+            if third_party:
+                self.installed()
+            found = [
+                (self._owners[impl.plugin_name], item)
+                for impl in getattr(self._manager.hook, hook).get_hookimpls()
+                if third_party or impl.plugin_name == module
+                for item in self._call(hook, impl)
+            ]
         return sorted(found, key=lambda pair: pair[0] is not self._core)
 
     def _call(self, hook: str, impl: pluggy.HookImpl) -> list[Any]:

@@ -37,6 +37,14 @@ def make_state_dir(*parts: str) -> Path:
     return folder
 
 
+def _real(path: Path) -> Path:
+    # Path.resolve raises RuntimeError for a loop of links before Python 3.13, and not after.
+    real = Path(os.path.realpath(path))
+    if real.is_symlink():
+        raise ConfigError(f"{path} is a link that leads back to itself. Remove or repair it.")
+    return real
+
+
 @contextmanager
 def locked(path: Path, timeout: float = LOCK_TIMEOUT) -> Iterator[None]:
     """Hold the lock for `path`. Lock files live in the state folder, so projects stay clean."""
@@ -44,7 +52,7 @@ def locked(path: Path, timeout: float = LOCK_TIMEOUT) -> Iterator[None]:
 
     from filelock import FileLock, Timeout
 
-    name = sha256(os.fsencode(path.resolve())).hexdigest()[:32]
+    name = sha256(os.fsencode(_real(path))).hexdigest()[:32]
     lock = FileLock(make_state_dir("locks") / f"{name}.lock", thread_local=False)
     try:
         lock.acquire(timeout=timeout)
@@ -62,7 +70,7 @@ def locked(path: Path, timeout: float = LOCK_TIMEOUT) -> Iterator[None]:
 
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
     """Replace a file in one step, through any symlink, keeping its mode unless `private`."""
-    target = path.resolve()
+    target = _real(path)
     scratch = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

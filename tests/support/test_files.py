@@ -33,5 +33,11 @@ def test_state_that_cannot_be_read_is_never_overwritten(tmp_path, content, words
     assert path.read_text() == content
 
 
+def test_a_loop_of_links_is_an_error(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(ConfigError, match="back to itself"):
+        write_atomically(tmp_path / "loop", b"")
+
+
 def test_terminal_controls_are_spelled_out():
     assert printable("a\x1b[2J\x9b\u202e\r\n\té\ud800") == "a\\x1b[2J\\x9b\\u202e\n\té\\ud800"
