@@ -9,6 +9,8 @@ import click
 from mcpkit.cli import output, plugin_install
 from mcpkit.plugin.manager import plugins
 
+_NAMED = ("transports", "stores", "commands")
+
 
 @click.group("plugins", invoke_without_command=True)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -26,12 +28,13 @@ def plugins_command(ctx: click.Context, as_json: bool) -> None:
             plugin["distribution"],
             plugin["version"],
             ", ".join(f"{one['name']} ({one['priority']})" for one in plugin["providers"]),
-            ", ".join(plugin["transports"]),
+            *(", ".join(plugin[kind]) for kind in _NAMED),
             plugin["error"] or "",
         ]
         for plugin in described
     ]
-    output.table(("PLUGIN", "VERSION", "PROVIDERS (PRIORITY)", "TRANSPORTS", "ERROR"), rows)
+    headings = "PLUGIN", "VERSION", "PROVIDERS (PRIORITY)", *map(str.upper, _NAMED), "ERROR"
+    output.table(headings, rows)
 
 
 plugins_command.add_command(plugin_install.install_command)
@@ -39,7 +42,7 @@ plugins_command.add_command(plugin_install.uninstall_command)
 
 
 def _describe() -> list[dict[str, Any]]:
-    providers, transports = map(plugins().collect, ("mcpkit_providers", "mcpkit_transports"))
+    offered = {kind: plugins().collect(f"mcpkit_{kind}") for kind in ("providers", *_NAMED)}
     return [
         {
             "name": info.name,
@@ -47,10 +50,13 @@ def _describe() -> list[dict[str, Any]]:
             "version": info.version,
             "providers": [
                 {"name": getattr(one, "name", "?"), "priority": getattr(one, "priority", None)}
-                for owner, one in providers
+                for owner, one in offered["providers"]
                 if owner is info
             ],
-            "transports": [getattr(one, "name", "?") for owner, one in transports if owner is info],
+            **{
+                kind: [getattr(one, "name", "?") for owner, one in offered[kind] if owner is info]
+                for kind in _NAMED
+            },
             "error": info.error,
         }
         for info in plugins().installed()

@@ -19,6 +19,12 @@ def mcpkit_providers():
 @hookimpl
 def mcpkit_transports():
     return [Pigeon()]
+
+@hookimpl
+def mcpkit_commands():
+    import click
+
+    return [click.Command("coo", callback=lambda: print("Coo."))]
 """
 
 
@@ -32,6 +38,8 @@ def test_plugins_bring_servers_and_their_failures_cost_nothing_else(project, tmp
     plugins = {p["name"]: p for p in json.loads(mcpkit("plugins", "--json").stdout)["plugins"]}
     assert plugins["good"]["providers"][0] == {"name": "loft", "priority": 7}
     assert (plugins["good"]["version"], plugins["good"]["transports"]) == ("1.2", ["pigeon"])
+    assert (plugins["good"]["commands"], plugins["mcpkit"]["stores"]) == (["coo"], ["sqlite"])
+    assert mcpkit("coo").stdout == "Coo.\n"
     assert "nothing_of_the_kind" in plugins["bad"]["error"]
     assert "loft (7), moody (200)" in mcpkit("plugins").stdout
 
