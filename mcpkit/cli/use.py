@@ -70,7 +70,10 @@ def _reporting(link: Link, timeout: float | None) -> dict[str, Any]:
         terminal.clear_status()
         output.note(redacted(terminal.log_text(event)))
 
-    return {"on_progress": on_progress, "on_log": on_log, "timeout": timeout}
+    asking = (
+        partial(terminal.answer, asker=f'Server "{link.name}"') if output.can_prompt() else None
+    )
+    return {"on_progress": on_progress, "on_log": on_log, "on_elicit": asking, "timeout": timeout}
 
 
 async def tools(host: Host, server: str | None = None, as_json: bool = False) -> int:

@@ -152,7 +152,7 @@ class Controller:
 
     async def reload(self) -> str:
         await self._host.reload()
-        links = [link for link in self._fleet.links.values() if link.state != "disabled"]
+        links = [link for link in self._fleet.links.values() if link.expected]
         connected = sum(link.state == "connected" for link in links)
         summary = f"{connected} of {count(len(links), 'server')} connected"
         errors = [
@@ -194,6 +194,7 @@ class Controller:
             raise ConfigError(
                 f'Server "{name}" has no URL to log in to. Give it its secrets under "env".'
             )
+        link.ask_for_inputs()
         config = await link.secrets.resolve(link.config, link.entry)
         try:
             await oauth_for(config).login(config.url or "")

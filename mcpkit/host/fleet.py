@@ -52,7 +52,9 @@ class Fleet:
         if namer != self.namer:
             self.namer, self._named = namer, {name: ([], []) for name in self._named}
         for name, link in old.items():
-            if self.links.get(name) is not link:
+            if (new := self.links.get(name)) is not link:
+                if new and new.tools is None and _same(link.source, new.source):
+                    new.tools = link.tools  # They stay on offer while it reconnects.
                 self._leaving.add(link)
                 link.stop()
         self._link_changed()

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import anyio.lowlevel
 
 from mcpkit.client import Client, Task
+from mcpkit.client.callbacks import Callbacks
 from mcpkit.client.inputs import invoke
-from mcpkit.client.session import Callbacks
 from mcpkit.client.settings import Settings, Target
 from mcpkit.client.types import CallOptions
 from mcpkit.discovery.entry import Entry
@@ -20,6 +20,7 @@ from mcpkit.discovery.servers import Discovery, StrPath, discover
 from mcpkit.discovery.variables import Inputs
 from mcpkit.errors import ConfigError, McpkitError, ToolError
 from mcpkit.host.fleet import Fleet
+from mcpkit.host.identity import Identity
 from mcpkit.host.link import Link, ServerStatus, Shared
 from mcpkit.host.options import HostOptions, checked_options
 from mcpkit.host.redaction import log
@@ -78,7 +79,7 @@ class Host:
         file = None if config is None else Path(config).expanduser().absolute()
         folder = Path(project or "").expanduser().absolute()
         host._where = {"project": folder, "config": file, "trust_all": trust_all}
-        host._shared.inputs = inputs
+        host._shared.inputs, host._shared.identity = inputs, Identity(host._where)
         return host
 
     async def __aenter__(self) -> Self:
@@ -119,7 +120,7 @@ class Host:
             sources = {entry.name: entry for entry in (*found.servers, *found.invalid)}
         fresh, lazy = await self._fleet.load(sources, renew), self._options.get("lazy")
         for link in fresh:
-            if not lazy or (lazy is True and link.tools is None):
+            if link.expected and (not lazy or (lazy is True and link.tools is None)):
                 link.start()
         return fresh
 
@@ -156,7 +157,7 @@ class Host:
         return {
             name: link.status.reason or ""
             for name, link in self._fleet.links.items()
-            if link.tools is None and link.state != "disabled"
+            if link.tools is None and link.expected
         }
 
     @property
@@ -172,7 +173,8 @@ class Host:
     async def wait(self, *servers: str) -> None:
         """Start these servers, or all, and wait until each has connected or failed."""
         self._require_open()
-        links = [self._fleet.link(name) for name in servers or self._fleet.links]
+        everyone = [link for link in self._fleet.links.values() if link.expected]
+        links = [self._fleet.link(name) for name in servers] or everyone
         for link in links:
             link.start()
         for link in links:
@@ -186,7 +188,10 @@ class Host:
     async def reload(self) -> None:
         """Read the config again, run each `!command` again, and reconnect every server."""
         self._shared.commands.outputs.clear()
-        await self._load(self._fleet.links)
+        started = [name for name, link in self._fleet.links.items() if link.state != "idle"]
+        for link in await self._load(self._fleet.links):
+            if link.name in started and link.expected:
+                link.start()
         await self._await_starters(cached_too=True)
 
     async def client(self, server: str) -> Client:

@@ -28,6 +28,7 @@ from mcpkit.errors import (
     TransportError,
 )
 from mcpkit.host.cache import CachedTools
+from mcpkit.host.identity import Identity, declared
 from mcpkit.host.options import ConnectionOptions
 from mcpkit.host.redaction import log
 from mcpkit.host.secrets import Commands, Secrets, is_remote
@@ -74,10 +75,9 @@ class Shared:
     inputs: Inputs | None = None
     # How advice spells a command.
     program: str = "/mcp"
-    # What a gateway sets: variables for children, a test for itself by config or by
-    # capabilities, and an answer to the questions that belong to no one call.
-    env: dict[str, str] = field(default_factory=dict)
-    is_self: Callable[[ServerConfig, Json], bool] = lambda config, capabilities: False
+    identity: Identity = field(default_factory=lambda: Identity(None))
+    # Set by a gateway, which also answers the questions that belong to no one call.
+    serving: bool = False
     stray_input: Callable[[Link, str, Json], Awaitable[Json]] | None = None
 
 
@@ -112,15 +112,25 @@ class Link:
             self.state, self.error = "untrusted", ConfigError(text)
         # Whether it has a share in the tools' names.
         self.usable = self.state == "idle"
-        if self.usable and shared.is_self(self.config, {}):
+        if self.usable and self._is_self({}):
             self.state, self.error, self.usable = "disabled", self._recursion(), False
+        # A gateway to these same servers would double every tool, so it starts only by name.
+        self.standby = self.usable and shared.identity.is_run_by(self.config)
         if self.usable and shared.options.get("cache", True) and self.config.transport != "memory":
             self._cache = CachedTools(self.config)
             if (cached := self._cache.load()) is not None:
                 self.tools = each(Tool, cached, "cached tool")
 
+    def _is_self(self, capabilities: Json) -> bool:
+        return self._shared.serving and self._shared.identity.recognises(self.config, capabilities)
+
     def _recursion(self) -> ConfigError:
         return ConfigError(f'Server "{self.name}" is this gateway, and so is left out.')
+
+    @property
+    def expected(self) -> bool:
+        """Whether it would be an error for this server to offer nothing."""
+        return self.state != "disabled" and not (self.standby and self.state == "idle")
 
     @property
     def pending(self) -> bool:
@@ -128,7 +138,8 @@ class Link:
 
     @property
     def status(self) -> ServerStatus:
-        waiting = {"idle": "Not started yet.", "connecting": "Still connecting."}
+        idle = "It is a gateway to these same servers." if self.standby else "Not started yet."
+        waiting = {"idle": idle, "connecting": "Still connecting."}
         reason = printable(str(self.error)) if self.error else waiting.get(self.state)
         version = self.client.protocol_version if self.client else None
         return ServerStatus(self.name, self.state, reason, self.provider, version)
@@ -140,11 +151,14 @@ class Link:
             return
         if self.state == "failed" and monotonic() < self._retry_at:
             return
+        self.ask_for_inputs()
+        self._task = Background(self._supervise)
+        self._set("connecting")
+
+    def ask_for_inputs(self) -> None:
         if self.entry and self.entry.unanswered and self._shared.inputs:
             self.entry = self.entry.resolved(self._shared.inputs)
             self.config = self.entry.config or self.config
-        self._task = Background(self._supervise)
-        self._set("connecting")
 
     async def settled(self) -> None:
         while self.pending:
@@ -153,6 +167,8 @@ class Link:
     async def ready(self) -> Client:
         """The live client, once there is one; or the reason why not, as an error."""
         while not (self.client and self.client.connected):
+            if self.client:  # It was closed behind the host's back, or has only just been lost.
+                self._lose(self._lost, TransportError(f'Server "{self.name}" was disconnected.'))
             self.start()
             if not self.pending and self.state != "connected":
                 assert self.error
@@ -239,7 +255,7 @@ class Link:
         try:
             client, deadline = await self._make_client()
             await client.connect()
-            if self._shared.is_self(self.config, client.capabilities):
+            if self._is_self(client.capabilities):
                 self._set("disabled", self._recursion())
                 return self.error
             await self._list(client, timeout=deadline, max_timeout=deadline)
@@ -256,6 +272,7 @@ class Link:
             return self.error
         finally:
             self.client = None
+            self._lost.set()
             if client:
                 await client.close()
 
@@ -263,7 +280,8 @@ class Link:
         shared = self._shared
         config = await self.secrets.resolve(self.config, self.entry)
         inherit = config.inherit_env and shared.options.get("inherit_env", True)
-        config = replace(config, name=self.name, env={**config.env, **shared.env})
+        marker = shared.identity.env if shared.serving else {}
+        config = replace(config, name=self.name, env={**config.env, **marker})
         options = {key: shared.options.get(key) for key in ConnectionOptions.__optional_keys__}
         deadline = (
             config.connect_timeout
@@ -307,12 +325,15 @@ class Link:
         return changed
 
     async def _save(self) -> None:
-        if self._cache and self.tools is not None:
+        # A gateway has its own cache, and may turn out to be the one that reads this.
+        direct = self.client and declared(self.client.capabilities) is None
+        if self._cache and self.tools is not None and direct:
             raws = [tool.raw for tool in self.tools]
             with anyio.CancelScope(shield=True):
                 await anyio.to_thread.run_sync(self._cache.save, raws, self.secrets.redactor)
 
     def forget_tools(self) -> None:
+        self.tools = None
         if self._cache:
             self._cache.forget()
 

@@ -29,9 +29,10 @@ def matches(template: str, uri: str) -> bool:
 
 
 async def _those(
-    fleet: Fleet, links: list[Link], test: Callable[[Client], Awaitable[bool]]
+    fleet: Fleet, links: list[Link] | None, test: Callable[[Client], Awaitable[bool]]
 ) -> list[Link]:
-    """The links that pass. Slow starters are waited out only if no other does."""
+    """The links, by default of all, that pass. Slow starters are waited out only if none does."""
+    links = links or [link for link in fleet.links.values() if link.expected]
     found = []
 
     async def check(link: Link) -> None:
@@ -73,7 +74,7 @@ async def find_resource(fleet: Fleet, uri: str) -> Link:
     # A server that is named after the scheme is asked before any other is started.
     namesake = fleet.links.get(uri.partition(":")[0])
     found = await _those(fleet, [namesake], has_it) if namesake else []
-    found = found or await _those(fleet, list(fleet.links.values()), has_it)
+    found = found or await _those(fleet, None, has_it)
     return _sole(fleet, found, f"the resource {quoted(uri)}")
 
 
@@ -94,5 +95,5 @@ async def find_prompt(fleet: Fleet, name: str) -> tuple[Link, str]:
     async def has_it(client: Client) -> bool:
         return any(one.name == name for one in await client.list_prompts())
 
-    found = await _those(fleet, list(fleet.links.values()), has_it)
+    found = await _those(fleet, None, has_it)
     return _sole(fleet, found, f"the prompt {quoted(name)}"), name

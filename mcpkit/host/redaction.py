@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import logging
-import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 from weakref import WeakSet
@@ -28,13 +29,21 @@ def is_secret_name(name: str) -> bool:
     return bool(masked("value", name) == HIDDEN)
 
 
+def _is_local_path(text: str) -> bool:
+    """An error that hid the file it is about would be of no use."""
+    path = Path(text)
+    with suppress(OSError, ValueError):
+        return path.is_absolute() and (path if len(path.parts) < 3 else path.parent).exists()
+    return False
+
+
 class Redactor:
     def __init__(self) -> None:
         self._forms: list[str] = []
         _redactors.add(self)
 
     def add(self, secret: str, shortest: int = MIN_SECRET) -> None:
-        if len(secret) < shortest or (os.path.isabs(secret) and os.path.exists(secret)):  # noqa: PTH110, PTH117
+        if len(secret) < shortest or _is_local_path(secret):
             return
         # A key may be printed line by line, and a token without its "Bearer".
         pieces = {secret, *secret.splitlines(), re.sub(r"^\w+ (?=\S+$)", "", secret)}

@@ -15,6 +15,7 @@ from typing import Any
 import anyio
 
 from mcpkit.discovery.entry import Entry
+from mcpkit.discovery.variables import PLACEHOLDER
 from mcpkit.errors import ConfigError, McpkitError
 from mcpkit.host.redaction import MIN_SUSPECT, Redactor
 from mcpkit.support.endpoints import canonical
@@ -105,6 +106,8 @@ class Secrets:
     async def resolve(self, config: ServerConfig, entry: Entry | None) -> ServerConfig:
         self.warnings = []
         self._note_given(config)
+        if entry:
+            self._note_expanded(config, entry)
         for text in entry.warnings if entry else ():
             self.warn(f"{text.rstrip('.')}.")
         tables = {
@@ -113,8 +116,9 @@ class Secrets:
         }
         for table in tables.values():
             self.redactor.add_named(table)
-        for value in tables["headers"].values():
-            self.redactor.add(value, MIN_SUSPECT)
+        for name, value in tables["headers"].items():
+            if name.lower() not in ("accept", "content-type", "user-agent"):
+                self.redactor.add(value, MIN_SUSPECT)
         if config.transport == "stdio" and (id := credential_id(config)):
             from mcpkit.client.oauth.entries import access_token
 
@@ -137,6 +141,15 @@ class Secrets:
                 redactor.add(login[1])
         for value in re.findall(r"=([^&#]+)", (config.url or "").partition("?")[2]):
             redactor.add(value, MIN_SUSPECT)
+
+    def _note_expanded(self, config: ServerConfig, entry: Entry) -> None:
+        """What was kept out of the file was kept out for a reason."""
+        for found in PLACEHOLDER.finditer(str(entry.written)):
+            variable = found[found.lastgroup or 0].partition(":-")[0].removeprefix("env:")
+            self.redactor.add(os.environ.get(variable, ""), MIN_SUSPECT)
+        for written, word in zip(entry.written.get("args", ()), config.args, strict=False):
+            if written != word:
+                self.redactor.add(word.removeprefix(written.partition("${")[0]), MIN_SUSPECT)
 
     async def _table(self, key: str, table: Mapping[str, Any], entry: Entry | None) -> Any:
         if entry is None:

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from mcpkit import Host, SyncClient
+from mcpkit import Host, SyncClient, SyncHost
 from mcpkit.host.gateway import gateway
 from tests.client.helpers import gone
 from tests.host.helpers import (
@@ -59,6 +59,14 @@ def test_it_does_not_recurse(home, tmp_path, itself):
     with SyncClient(GATEWAY) as client:
         assert names(client.list_tools()) == ["mcp_s_echo"]
     assert len(lines(tmp_path / "starts")) == 1
+
+
+def test_a_plain_host_starts_a_gateway_to_its_own_servers_only_by_name(home):
+    user_config(home, all=entry(*GATEWAY), s=tiny())
+    with SyncHost.discover() as host:
+        host.wait()
+        assert (names(host.tools), host.errors) == (["mcp_s_echo"], {})
+        assert host.call("mcp_all_mcp_s_echo").text == "echo"
 
 
 def test_a_gateway_of_another_config_is_an_ordinary_server(home, tmp_path):

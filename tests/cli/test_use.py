@@ -127,8 +127,8 @@ def test_only_the_started_servers_inputs_are_asked_for(project):
 def test_a_signal_leaves_no_child(home, tmp_path, number, words):
     starts = tmp_path / "starts"
     user_config(home, s=subject(env={"STARTS": str(starts)}), mute=tiny(starts=starts, delay=100))
-    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*MCPKIT, *words], **pipes) as process:
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*MCPKIT, *words], text=True, **pipes) as process:
         if "call" in words:
             assert "hanging" in process.stderr.readline()
         else:

@@ -159,6 +159,15 @@ async def test_list_changes_reach_the_callback_and_the_registry(wrap):
         registry["mcp_mine"] = print
 
 
+async def test_tools_stay_on_offer_through_a_reload():
+    changes = []
+    async with Host({"s": build()}, on_change=changes.append) as host:
+        await host.reload()
+        await host.call("mcp_s_grow")
+        await eventually(lambda: changes)
+    assert "mcp_s_extra" in changes[0]
+
+
 async def test_a_result_has_text_and_details(home):
     user_config(home, s=subject())
     async with Host.discover(max_result_chars=100) as host:
@@ -303,6 +312,8 @@ async def test_closing_or_cancelling_fails_waiting_calls_and_leaves_no_process(h
 async def test_a_servers_client_is_at_hand():
     async with Host({"s": build()}) as host:
         assert (await (await host.client("s")).read_resource("data://who"))[0].text == "subject"
+        await (await host.client("s")).close()
+        assert (await host.call("mcp_s_add", {"a": 1})).text == "2"
         with pytest.raises(ConfigError, match='"t" is not configured'):
             await host.client("t")
 

@@ -142,6 +142,16 @@ async def test_an_echoed_secret_reaches_no_error_log_or_cache(home, caplog, monk
     assert cached and SECRET not in repr([shown, caplog.text, cached])
 
 
+async def test_a_variable_expanded_into_an_argument_is_hidden_and_a_path_is_not(home, monkeypatch):
+    monkeypatch.setenv("VAULT", SECRET)
+    entry = script("import sys; sys.exit(' '.join(sys.argv[1:]))")
+    entry["args"] += ["db:${VAULT}:1", "${HOME}/absent.db"]
+    user_config(home, s=entry)
+    async with Host.discover() as host:
+        await host.wait()
+        assert SECRET not in host.errors["s"] and f"{home}/absent.db" in host.errors["s"]
+
+
 @given(st.text(st.characters(min_codepoint=33, max_codepoint=126), min_size=12), st.integers(0, 40))
 def test_a_secret_is_hidden_however_it_is_quoted_or_cut(secret, limit):
     redactor = Redactor()

@@ -109,6 +109,7 @@ def search_features(
                 },
                 "required": ["name"],
             },
+            "annotations": {"destructiveHint": True},
         },
     ]
     pairs = zip(definitions, (search, call_tool), strict=True)

@@ -14,7 +14,6 @@ from mcpkit._version import __version__
 from mcpkit.client.types import tool_result
 from mcpkit.errors import McpkitError
 from mcpkit.host.gateway.features import Passed, search_features, tool_definition
-from mcpkit.host.gateway.identity import Identity
 from mcpkit.host.gateway.offerings import Offerings
 from mcpkit.host.gateway.relay import TASK_PREFIX, Relay, for_client
 from mcpkit.host.results import capped, display_text
@@ -32,7 +31,7 @@ if TYPE_CHECKING:
     from mcpkit.host.host import Host
 
 # How long after the start a list is held back for slow servers, if its client may never ask again.
-FIRST_LIST_SECONDS = 10.0
+FIRST_LIST_SECONDS = 8.0
 
 
 class Gateway:
@@ -47,13 +46,13 @@ class Gateway:
         self._starters: Background | None = None
         self._began = 0.0
 
-        shared, identity = host._shared, Identity(host._where)
-        shared.env, shared.is_self = identity.env, identity.recognises
+        shared = host._shared
+        shared.serving = True
         shared.stray_input = self._relay.held.stray
         shared.options.setdefault("log_level", "debug")  # Each client's own level is applied here.
         endpoint.capabilities |= {
             "extensions": {TASKS_EXTENSION: {}},
-            "experimental": identity.capability,
+            "experimental": shared.identity.capability,
         }
         endpoint.lifespan.services.append(self._running)
         if search:

@@ -7,8 +7,8 @@ entry's command line, a variable that every descendant inherits, and a declared 
 from __future__ import annotations
 
 import os
+import platform
 import re
-import socket
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -23,8 +23,13 @@ CAPABILITY = "mcpkit/gateway"
 
 
 def _mark(config: Path | None) -> str:
-    source = [socket.gethostname(), state_dir(), config and config.resolve()]
+    source = [platform.node(), state_dir(), config and config.resolve()]
     return sha256(ascii(source).encode()).hexdigest()[:16]
+
+
+def declared(capabilities: Json) -> object:
+    """What a server says of being a gateway; None if it is not one."""
+    return (optional(capabilities, "experimental", dict) or {}).get(CAPABILITY)
 
 
 class Identity:
@@ -37,10 +42,10 @@ class Identity:
         self.capability = {CAPABILITY: {"id": self.mark}}
 
     def recognises(self, config: ServerConfig, capabilities: Json) -> bool:
-        declared = (optional(capabilities, "experimental", dict) or {}).get(CAPABILITY)
-        return self.nested or declared == self.capability[CAPABILITY] or self._runs_this(config)
+        same = declared(capabilities) == self.capability[CAPABILITY]
+        return self.nested or same or self.is_run_by(config)
 
-    def _runs_this(self, config: ServerConfig) -> bool:
+    def is_run_by(self, config: ServerConfig) -> bool:
         line = "\0".join([config.command or "", *config.args, ""])
         # Behind another program, such as ssh or docker, it may be another machine's gateway.
         direct = r"([^\0]*[/\\])?(mcpkit|python[\d.]*(\.exe)?\0-m\0mcpkit)(\.exe)?\0gateway\0"
