@@ -22,7 +22,7 @@ from mcpkit.protocol.messages import Json
 from mcpkit.protocol.names import LEGACY_VERSIONS
 from mcpkit.support.backend import declare_backend
 from mcpkit.support.clock import Clock, current_clock
-from mcpkit.support.loop import Background, sole_error
+from mcpkit.support.loop import Background, asyncio_loop, sole_error
 from mcpkit.transports.connection import FLUSH_SECONDS, Connection, ConnectOptions, undelivered
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ class Channel:
         # By tool; None for one that has none.
         self.output_schemas: dict[str, OutputSchema | None] = {}
         self._settings = settings
+        self._loop = asyncio_loop()
         self._clock = Clock()
         self._callbacks = Callbacks()
         self._cache = Cache(settings.auth)
@@ -153,6 +154,16 @@ class Channel:
         if on_disconnect := self._settings.on_disconnect:
             self._callbacks.put(on_disconnect, error)
 
+    def check_loop(self) -> None:
+        """Only the event loop that opened the connection can hear its replies."""
+        if not self._closer and (self._clock.ended or self._loop is not asyncio_loop()):
+            raise undelivered(
+                TransportError(
+                    "The client was connected on another event loop. Connect and use it within "
+                    "one asyncio.run(), or use SyncClient, which works from any thread or loop."
+                )
+            )
+
     def send(self, request: Request) -> Awaitable[Json]:
         """The far end of the middleware chain."""
         request.params.setdefault("_meta", {})
@@ -196,7 +207,7 @@ class Channel:
 
     @property
     def closing(self) -> bool:
-        return self._closer is not None
+        return self._closer is not None or self._clock.ended
 
     def _begin_closing(self) -> Background:
         if self._closer is None:
@@ -219,6 +230,10 @@ class Channel:
             self._clock.close()
 
     async def close(self) -> None:
+        if self._clock.ended and self._loop is not asyncio_loop():
+            return  # All that it held went with its event loop.
+        if not self._clock.ended:
+            self.check_loop()
         with anyio.CancelScope(shield=True):
             if not (closer := self._begin_closing()).done:
                 await closer.wait()

@@ -165,10 +165,14 @@ class Client:
 
     async def subscribe(self, uri: str) -> None:
         """Have changes to a resource reported to `on_change`."""
-        await self._era.subscribe(_text(uri, "A URI"), True)
+        await self._subscribe(uri, True)
 
     async def unsubscribe(self, uri: str) -> None:
-        await self._era.subscribe(_text(uri, "A URI"), False)
+        await self._subscribe(uri, False)
+
+    async def _subscribe(self, uri: str, wanted: bool) -> None:
+        self._open().check_loop()
+        await self._era.subscribe(_text(uri, "A URI"), wanted)
 
     async def ping(self, **options: Unpack[CallOptions]) -> None:
         """Return once the server has answered."""
@@ -232,6 +236,7 @@ class Client:
         if "_meta" in params or "meta" in options:
             meta = {**(params.get("_meta") or {}), **(options.get("meta") or {})}
         channel, settings = self._open(), self._settings
+        channel.check_loop()
         params = {**params, "_meta": meta}
         request = Request(method, params, settings.config, channel.era.version, options)
         return self._chain(request) if settings.middleware else channel.send(request)
@@ -305,6 +310,7 @@ class Client:
             raise TransportError(f"{self._settings.label} sent a bad task: {error}.") from None
 
     def _follower(self, id: str, given: CallOptions) -> Follower:
+        self._open().check_loop()
         session, rounds = self._era.session, self._settings.max_rounds
         return Follower(session, self._send, id, self._merged(given), given.get("timeout"), rounds)
 

@@ -24,7 +24,7 @@ from mcpkit.protocol.names import BUSY, INTERNAL_ERROR
 from mcpkit.support.clock import Clock, Timer
 from mcpkit.support.loop import Background
 from mcpkit.support.text import printable, quoted
-from mcpkit.transports.connection import Connection, Stamp, log, undelivered
+from mcpkit.transports.connection import Connection, Stamp, cancellation, log, undelivered
 
 MAX_OPEN_QUESTIONS = 100
 # The requests that run an author's code, which may report progress, log and ask.
@@ -135,10 +135,9 @@ class Session:
             return
         call.events = None  # A slow callback must not keep the caller from the news.
         self._settle(call, error or McpkitError(reason))
-        params = {"requestId": call.id, "reason": reason}
-        notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}
+        notice = None if call.method in _OPENING_METHODS else cancellation(call.id, reason)
         with suppress(McpkitError):
-            self.connection.cancel(call.id, None if call.method in _OPENING_METHODS else notice)
+            self.connection.cancel(call.id, notice)
 
     def _settle(self, call: Call, outcome: Json | BaseException, now: bool = False) -> None:
         del self._calls[call.id]

@@ -36,12 +36,14 @@ class Clock:
     """Watches any number of timers with one task, which wakes only when one may be due."""
 
     def __init__(self) -> None:
+        # True once it is closed, or its event loop has ended.
+        self.ended = False
         self._timers: set[Timer] = set()
         self._pauses = 0
         self._paused_at = 0.0
         self._wake_at = inf
         self._nap = anyio.CancelScope()
-        self._task = Background(self._watch)
+        self._task = Background(self._run)
 
     def start(self, seconds: float, expire: Callable[[], object], limit: float = 0) -> Timer:
         timer = Timer(seconds, limit, expire)
@@ -70,6 +72,12 @@ class Clock:
                     timer.restart()
                     timer.ceiling += monotonic() - self._paused_at
                 self._nap.cancel()
+
+    async def _run(self) -> None:
+        try:
+            await self._watch()
+        finally:
+            self.ended = True
 
     async def _watch(self) -> None:
         while True:

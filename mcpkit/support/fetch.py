@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 import ssl
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -86,13 +86,14 @@ def reason_for(error: BaseException) -> str:
     return printable(shorten(str(error).rstrip(".") or type(error).__name__))
 
 
+def chunks_of(response: httpx2.Response) -> aclosing[AsyncGenerator[bytes, None]]:
+    """The body, for `async with`: trio warns of a generator that is left half read."""
+    return aclosing(response.aiter_bytes())
+
+
 async def _read(response: httpx2.Response, body: bytearray) -> None:
-    chunks = response.aiter_bytes()
-    try:
+    async with chunks_of(response) as chunks:
         async for chunk in chunks:
             body += chunk
             if len(body) > MAX_DOCUMENT_BYTES:
                 raise ValueError(f"the reply is larger than {MAX_DOCUMENT_BYTES} bytes")
-    finally:
-        if close := getattr(chunks, "aclose", None):
-            await close()

@@ -179,6 +179,11 @@ class Connection(ABC):
             self.options.on_failure(id, error)
 
 
+def cancellation(id: RequestId, reason: str) -> Json:
+    params = {"requestId": id, "reason": reason}
+    return {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}
+
+
 def oversized(options: ConnectOptions) -> TransportError:
     return TransportError(
         f"{options.label} sent a message larger than the limit of "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -28,6 +28,7 @@ from mcpkit.protocol.names import (
 )
 from mcpkit.protocol.sse import Event, EventParser
 from mcpkit.support.clock import current_clock
+from mcpkit.support.fetch import chunks_of
 from mcpkit.support.loop import Background
 from mcpkit.support.text import quoted
 from mcpkit.transports.config import ServerConfig
@@ -38,6 +39,7 @@ from mcpkit.transports.connection import (
     Connection,
     ConnectOptions,
     SessionExpiredError,
+    cancellation,
     encode_outgoing,
     log,
     oversized,
@@ -66,6 +68,8 @@ class _Exchange:
     modern_headers: dict[str, str] | None
     answered: bool = False
     task: Background | None = None
+    # The ids of the requests that the server has sent on its stream.
+    asked: set[RequestId] = field(default_factory=set)
 
 
 class HttpConnection(Connection):
@@ -86,7 +90,7 @@ class HttpConnection(Connection):
         self._greeting: Background | None = None
         self._listener: Background | None = None
 
-    def _spawn(self, group: set[Background], fn: Callable[..., Awaitable[None]], *args: Any) -> Any:
+    def _spawn(self, group: set[Background], fn: Callable[..., Awaitable[Any]], *args: Any) -> Any:
         async def run() -> None:
             current_clock.set(self._clock)
             try:
@@ -107,8 +111,10 @@ class HttpConnection(Connection):
             exchange.task = self._spawn(self._tasks, self._request, exchange)
         elif method == "notifications/initialized":
             self._greeting = self._spawn(self._tasks, self._greet, exchange)
-        else:
+        elif method:
             self._spawn(self._notices, self._notify, exchange)
+        else:
+            self._spawn(self._notices, self._respond, exchange, message.get("id"))
 
     def cancel(self, id: RequestId, notice: Json | None) -> None:
         exchange = self._exchanges.pop(id, None)
@@ -145,12 +151,25 @@ class HttpConnection(Connection):
             with anyio.move_on_after(0.5):  # Some servers send no headers until they have news.
                 await opened.wait()
 
-    async def _notify(self, exchange: _Exchange) -> None:
+    async def _notify(self, exchange: _Exchange) -> McpkitError | None:
         try:
             with anyio.move_on_after(NOTICE_SECONDS):
                 await self._post(exchange)
         except McpkitError as error:
             log.debug("A %s was not delivered: %s", exchange.method or "response", error)
+            return error
+        return None
+
+    async def _respond(self, exchange: _Exchange, question: RequestId) -> None:
+        """If an answer is refused, the call that waits for it would wait in vain."""
+        if error := await self._notify(exchange):
+            for id, waiting in list(self._exchanges.items()):
+                if question in waiting.asked:
+                    if isinstance(error, TransportError):
+                        # The call itself did arrive, and so must not be sent again.
+                        error = TransportError(f"An answer was not delivered. {error}")
+                    self.options.on_failure(id, error)
+                    self.cancel(id, cancellation(id, "The client could not answer."))
 
     async def _request(self, exchange: _Exchange) -> None:
         assert exchange.id is not None
@@ -241,9 +260,9 @@ class HttpConnection(Connection):
             kind = quoted(got.headers.get("content-type", "no content"))
             raise HttpError(
                 f"{self.options.label} answered HTTP {got.status_code} with {kind} and no MCP "
-                "reply. Check that the URL is the MCP endpoint.",
+                "reply to the request. Check that the URL is the MCP endpoint.",
                 got.status_code,
-                body=data[:2000].decode(errors="replace"),
+                body=self._link.excerpt(got, data),
             )
 
     async def _read_events(
@@ -251,17 +270,18 @@ class HttpConnection(Connection):
     ) -> None:
         parser.restart()
         with anyio.CancelScope() as scope:
-            async for chunk in got.aiter_bytes():
-                for event in parser.feed(chunk):
-                    if event.name == "endpoint" and exchange:
-                        raise HttpError(f"{self.options.label} only speaks HTTP+SSE.", 405)
-                    self._event(event, exchange)
-                if exchange and parser.overflowing:
-                    exchange.answered = True  # There is no point in resuming.
-                    raise oversized(self.options)
-                if exchange and exchange.answered:
-                    # Reading on to the end keeps the connection fit for another request.
-                    scope.deadline = min(scope.deadline, anyio.current_time() + 1)
+            async with chunks_of(got) as chunks:
+                async for chunk in chunks:
+                    for event in parser.feed(chunk):
+                        if event.name == "endpoint" and exchange:
+                            raise HttpError(f"{self.options.label} only speaks HTTP+SSE.", 405)
+                        self._event(event, exchange)
+                    if exchange and parser.overflowing:
+                        exchange.answered = True  # There is no point in resuming.
+                        raise oversized(self.options)
+                    if exchange and exchange.answered:
+                        # Reading on to the end keeps the connection fit for another request.
+                        scope.deadline = min(scope.deadline, anyio.current_time() + 1)
 
     def _event(self, event: Event, exchange: _Exchange | None = None) -> None:
         if event.oversized:
@@ -279,6 +299,8 @@ class HttpConnection(Connection):
                 exchange.answered = True
                 if isinstance(result := message.get("result"), dict):
                     self._learn(exchange, result)
+        elif exchange and message["method"] != "ping" and type(message.get("id")) in (int, str):
+            exchange.asked.add(message["id"])
         self.options.on_message(message, exchange.id if exchange else None)
 
     def _learn(self, exchange: _Exchange, result: Json) -> None:

@@ -15,7 +15,7 @@ from mcpkit._version import __version__
 from mcpkit.errors import AuthError, ConfigError, HttpError, McpkitError, TransportError
 from mcpkit.protocol.messages import MessageError, decode
 from mcpkit.support.clock import current_clock
-from mcpkit.support.fetch import reason_for, trust
+from mcpkit.support.fetch import chunks_of, reason_for, trust
 from mcpkit.support.loop import sole_error
 from mcpkit.support.text import printable, quoted, shorten
 from mcpkit.transports.config import ServerConfig
@@ -26,6 +26,8 @@ MAX_ERROR_BYTES = 64 * 1024
 CONNECT_SECONDS = 30.0
 # A notification stream that is silent for this long may be half open, and is given up.
 IDLE_SECONDS = 300.0
+# A part of a URL's path that is this long may be a key.
+_KEY_LENGTH = 12
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
@@ -76,6 +78,7 @@ class Link:
             if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(str(value).strip())):
                 raise ConfigError(f"{label}: header {quoted(name)} must be one line of ASCII.")
             self._headers[name] = str(value).strip()
+        self._given = [str(value).strip().rpartition(" ")[2] for value in given.values()]
         if self.url.userinfo:
             if self._auth is None and "authorization" not in self._headers:
                 self._auth = httpx2.BasicAuth(self.url.username, self.url.password)
@@ -158,6 +161,8 @@ class Link:
         reason = reason_for(error)
         if isinstance(error, httpx2.LocalProtocolError):
             reason = "a header is not legal"  # The library's own text quotes its value.
+        elif isinstance(error, httpx2.RemoteProtocolError):
+            reason = reason.partition(":")[0]  # What follows quotes the reply, which may echo one.
         if isinstance(error, _NEVER_SENT):
             cure = "Check the URL, and that the server is running."
             if "CERTIFICATE" in reason.upper():
@@ -174,29 +179,34 @@ class Link:
 
     async def body(self, response: httpx2.Response) -> bytes:
         data = bytearray()
-        async for chunk in response.aiter_bytes():
-            data += chunk
-            if len(data) > self._options.max_message_bytes:
-                raise oversized(self._options)
+        async with chunks_of(response) as chunks:
+            async for chunk in chunks:
+                data += chunk
+                if len(data) > self._options.max_message_bytes:
+                    raise oversized(self._options)
         return bytes(data)
+
+    def excerpt(self, response: httpx2.Response, data: bytes) -> str:
+        """The start of a body, less our secrets: error pages like to echo the request."""
+        sent = response.request
+        values = [*self._given, sent.headers.get("authorization", "").rpartition(" ")[2]]
+        values += [sent.url.query.decode(), *sent.url.params.values()]
+        values += [part for part in sent.url.path.split("/") if len(part) >= _KEY_LENGTH]
+        text = data[:MAX_ERROR_BYTES].decode(errors="replace")
+        for value in sorted(values, key=len, reverse=True):
+            text = text.replace(value, "[hidden]") if len(value) > 5 else text
+        return text[:2000]
 
     async def refusal(self, response: httpx2.Response) -> tuple[HttpError, bytes]:
         """The error that a response stands for, and the start of its body."""
         data = b""
-        with anyio.move_on_after(2):
-            try:
-                async for chunk in response.aiter_bytes():
+        with anyio.move_on_after(2), suppress(httpx2.HTTPError):  # The status is the news.
+            async with chunks_of(response) as chunks:
+                async for chunk in chunks:
                     data += chunk
                     if len(data) > MAX_ERROR_BYTES:
                         break
-            except httpx2.HTTPError:
-                pass  # The status is the news.
-        status, body = response.status_code, data[:2000].decode(errors="replace")
-        # Error pages like to echo the request.
-        sent = response.request
-        secrets = [sent.headers.get("authorization", "").partition(" ")[2], sent.url.query.decode()]
-        for secret in secrets:
-            body = body.replace(secret, "[hidden]") if len(secret) > 5 else body
+        status, body = response.status_code, self.excerpt(response, data)
         words = " ".join(_gist(body).split())
         said = f": {printable(shorten(words))}" if words else ""
         advice = " It redirects; configure the final URL." if response.is_redirect else ""

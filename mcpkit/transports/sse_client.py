@@ -10,6 +10,7 @@ import anyio
 
 from mcpkit.errors import HttpError, McpkitError, TransportError
 from mcpkit.protocol.sse import Event, EventParser
+from mcpkit.support.fetch import chunks_of
 from mcpkit.support.loop import Promise
 from mcpkit.transports import http_link
 from mcpkit.transports.config import ServerConfig
@@ -60,13 +61,15 @@ class OldStream:
 
     async def _read(self, response: httpx2.Response) -> None:
         parser = EventParser(self._options.max_message_bytes)
-        async for chunk in response.aiter_bytes():
-            for event in parser.feed(chunk):
-                if event.name == "endpoint":
-                    self._endpoint = self._link.resolve(event.data.decode().strip(), response.url)
-                    self.opened.resolve(True)
-                elif self._endpoint:
-                    self._on_event(event)
+        async with chunks_of(response) as chunks:
+            async for chunk in chunks:
+                for event in parser.feed(chunk):
+                    if event.name == "endpoint":
+                        path = event.data.decode().strip()
+                        self._endpoint = self._link.resolve(path, response.url)
+                        self.opened.resolve(True)
+                    elif self._endpoint:
+                        self._on_event(event)
 
     async def post(self, body: bytes, login: bool) -> None:
         headers = {"Content-Type": "application/json"}

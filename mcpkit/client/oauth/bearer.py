@@ -30,6 +30,7 @@ class Attempt:
 
     url: str
     network: Mapping[str, Any]
+    # If false, a token may be renewed, but nobody is asked to log in.
     may_log_in: bool = True
     renewed: bool = False
     renewal_error: AuthError | None = None
@@ -96,7 +97,7 @@ class BearerAuth(httpx2.Auth, ABC):
                 self._unproven_until = 0.0
             header = response.headers.get("www-authenticate", "")
             challenge = challenge_in(response.status_code, header)
-            if not challenge or not retries_left or not attempt.may_log_in:
+            if not challenge or not retries_left:
                 return
             if not (held := await self._replace(held, challenge, attempt)):
                 return
@@ -120,7 +121,7 @@ class BearerAuth(httpx2.Auth, ABC):
             if not self._loaded:
                 self._held, self._loaded = stored, True
         held = self._held
-        if not held or not is_due(held) or not attempt.may_log_in:
+        if not held or not is_due(held):
             return held
         usable = not is_expired(held)
         if (usable and self._lock.locked()) or time.monotonic() < self._early_renewal_after:
@@ -176,6 +177,8 @@ class BearerAuth(httpx2.Auth, ABC):
             renewed = await self._try_renewing(spent, attempt)
             if renewed:
                 return renewed
+        if not attempt.may_log_in:
+            return None
         if obtained := await self._obtain(challenge, attempt):
             self._held = obtained
             self._unproven_until = time.monotonic() + COOL_DOWN

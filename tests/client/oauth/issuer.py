@@ -119,7 +119,7 @@ class Issuer(Site):
 
     def _authorize(self, request):
         asked = request.fields
-        if asked["client_id"] not in self.clients:
+        if asked.get("client_id") not in self.clients:
             return 400, {"error": "invalid_client"}, {}
         self.codes[code := secrets.token_hex(8)] = asked
         answer = urlencode({"code": code, "state": asked["state"], "iss": self.origin})

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcpkit import AuthError
-from mcpkit.client.oauth import OAuth
+from mcpkit.client.oauth import ClientCredentials, OAuth
 from mcpkit.client.oauth.challenge import bearer_parameters
 from mcpkit.client.oauth.metadata import Authority
 from mcpkit.support import fetch
@@ -188,3 +188,38 @@ def test_any_text_has_one_canonical_form_or_none(start, rest):
     url = canonical(start + rest)
     assert url or not is_secure(start + rest)
     assert url is None or canonical(url) == url
+
+
+@pytest.fixture
+def old_server(issuer):
+    """A server of 2025-03-26 that publishes nothing, and has that revision's default endpoints."""
+
+    def serve(request):
+        known = request.headers.get("authorization", "")[7:] in issuer.access
+        return {} if known else (401, b"", {})
+
+    del issuer.routes[ISSUER_METADATA]
+    issuer.routes["/mcp"], issuer.url = serve, f"{issuer.origin}/mcp"
+    return issuer
+
+
+async def test_an_old_server_with_no_metadata_has_the_default_endpoints(old_server):
+    assert (await log_in(old_server, remember=False)).status_code == 200
+    old_server.clients["mine"] = None
+    assert (await log_in(old_server, client_id="mine")).status_code == 200
+    assert len(old_server.seen("/register")) == 1
+
+
+@pytest.mark.parametrize("client_id", [None, "mine"])
+async def test_a_server_without_those_endpoints_opens_no_browser(old_server, client_id):
+    del old_server.routes["/register"], old_server.routes["/authorize"]
+    shown = []
+    with pytest.raises(AuthError, match=UNDISCOVERED):
+        await post(old_server.url, OAuth(browser=shown.append, client_id=client_id))
+    assert not shown
+
+
+async def test_a_program_sends_its_secret_to_no_default_endpoint(old_server):
+    with pytest.raises(AuthError, match=UNDISCOVERED):
+        await post(old_server.url, ClientCredentials("me", "secret"))
+    assert not old_server.seen("/token")

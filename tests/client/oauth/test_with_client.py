@@ -170,3 +170,39 @@ async def test_a_proxy_carries_the_login_and_the_refresh(server, issuer):
     browsers_own = len(issuer.seen("/authorize"))
     assert len(proxy.requests) == len(server.requests) + len(issuer.requests) - browsers_own
     assert len(proxy.seen("/token")) == 2
+
+
+async def test_private_results_are_reused_only_under_the_same_token(server, issuer):
+    def serve(request):
+        if not isinstance(refusal := server.serve(request), dict):
+            return refusal
+        result = {
+            "supportedVersions": ["2026-07-28"],
+            "tools": [{"name": request.headers["authorization"]}],
+            "ttlMs": 600_000,
+            "cacheScope": "private",
+        }
+        return {"jsonrpc": "2.0", "id": request.fields["id"], "result": result}
+
+    server.routes["/mcp"] = serve
+    auth = OAuth(browser=paste)
+    async with Client(server.url, auth=auth) as client:
+        first, sent = await client.list_tools(), len(server.requests)
+        assert await client.list_tools() == first and len(server.requests) == sent
+        await auth.login(server.url)
+        assert await client.list_tools() != first
+
+
+async def test_a_request_that_may_start_no_login_still_renews_its_token(server, issuer):
+    """Such as an answer to a question, which a person may give after the token's end."""
+    await OAuth(credential_id="work", browser=paste).login(server.url)
+    quiet = {"extensions": {"mcpkit.no_login": True}}
+    expire()
+    auth = OAuth(credential_id="work", browser=paste)
+    for _ in range(2):  # First it is known to have expired, then the server refuses it.
+        issuer.access.clear()
+        assert (await post(server.url, auth, **quiet)).status_code == 200
+    issuer.access.clear()
+    issuer.refresh.clear()
+    assert (await post(server.url, auth, **quiet)).status_code == 401
+    assert len(issuer.seen("/authorize")) == 1
