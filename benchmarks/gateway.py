@@ -37,13 +37,11 @@ async def serve() -> None:
 
 
 async def proxy() -> None:
-    """Given a connected client it keeps that session, which is its fastest arrangement."""
-    from fastmcp import Client
     from fastmcp.client.transports import StdioTransport
     from fastmcp.server import create_proxy
 
-    async with Client(StdioTransport(sys.executable, [__file__, "serve"])) as backend:
-        await create_proxy(backend).run_stdio_async(show_banner=False, log_level="ERROR")
+    backend = StdioTransport(sys.executable, [__file__, "serve"])
+    await create_proxy(backend).run_stdio_async(show_banner=False, log_level="ERROR")
 
 
 async def round_trip(client: mcpkit.Client, tool: str) -> float:

@@ -87,7 +87,10 @@ async def _measure(folder: Path) -> dict[str, float]:
 
 def measure() -> dict[str, float]:
     """Seconds: "cold" and "warm" for 50 servers, and "mcpkit" and "fastmcp" for 10, both cold."""
-    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, MCPKIT_HOME=folder):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch.dict(os.environ, MCPKIT_HOME=folder, FASTMCP_LOG_LEVEL="ERROR"),
+    ):
         return anyio.run(_measure, Path(folder))
 
 

@@ -211,7 +211,9 @@ class Controller:
         deleted = await anyio.to_thread.run_sync(CredentialStore().delete, id or "")
         if not deleted:
             return f'No credentials are stored for "{name}".'
-        link.forget_tools()
         sharing = [n for n, one in self._fleet.links.items() if credential_id(one.config) == id]
-        await self._host._load(sharing)
+        # Afterwards, since the old connection may have been writing its cache.
+        for fresh in await self._host._load(sharing):
+            if fresh.name in sharing:
+                fresh.forget_tools()
         return f'Removed the credentials of "{name}".'

@@ -176,7 +176,8 @@ class Host:
         everyone = [link for link in self._fleet.links.values() if link.expected]
         links = [self._fleet.link(name) for name in servers] or everyone
         for link in links:
-            link.start()
+            if servers or link.state == "idle":  # Only naming a failed server tries it again.
+                link.start()
         for link in links:
             await link.settled()
 

@@ -336,6 +336,7 @@ class Link:
         self.tools = None
         if self._cache:
             self._cache.forget()
+        self._tell(None)
 
     async def relist(self) -> None:
         try:

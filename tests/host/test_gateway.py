@@ -141,7 +141,8 @@ async def test_one_clients_concurrent_questions_all_reach_it(era):
     assert results == {tag: f"Hello, {tag} (30)" for tag in "abcde"}
 
 
-async def test_a_question_is_never_shown_to_another_client():
+async def test_a_question_is_never_shown_to_another_client(monkeypatch):
+    monkeypatch.setattr(held, "PLACING_SECONDS", 0.05)
     wrongly_asked, started = [], anyio.Event()
     async with (
         through("legacy") as (client, server, front),
@@ -154,6 +155,27 @@ async def test_a_question_is_never_shown_to_another_client():
         assert result.is_error and "cannot tell" in result.text
         assert (wrongly_asked, server.events) == ([], [])
         tasks.cancel_scope.cancel()
+
+
+async def test_a_question_waits_for_another_clients_call_to_finish():
+    server, started, release = upstream_server("legacy"), anyio.Event(), anyio.Event()
+
+    @server.tool
+    async def pause() -> str:
+        started.set()
+        await release.wait()
+        return "done"
+
+    async def release_later():
+        await anyio.sleep(0.1)
+        release.set()
+
+    front = Host({"s": server}).gateway()
+    async with Client(front) as other, Client(front) as client, anyio.create_task_group() as tasks:
+        tasks.start_soon(other.call_tool, "mcp_s_pause")
+        await started.wait()
+        tasks.start_soon(release_later)
+        assert "Ada" in (await client.call_tool("mcp_s_greet", on_elicit=answers([]))).text
 
 
 async def first_round(client, **arguments):
@@ -189,6 +211,7 @@ async def test_a_held_call_expires_and_is_cancelled_on_its_server():
 
 
 async def test_held_calls_are_bounded_and_end_with_their_client(monkeypatch):
+    monkeypatch.setattr(held, "PLACING_SECONDS", 0.05)
     monkeypatch.setattr(held, "MAX_HELD_PER_CALLER", 2)
     async with through("legacy") as (staying, _, front):
         async with Client(front) as client:

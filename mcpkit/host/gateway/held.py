@@ -26,6 +26,8 @@ from mcpkit.support.text import quoted
 
 MAX_HELD_CALLS = 1000
 MAX_HELD_PER_CALLER = 100
+# How long a question that names no call waits for other callers' calls to finish.
+PLACING_SECONDS = 10.0
 _KINDS = {"elicitation/create": "form", "sampling/createMessage": "sampling", "roots/list": "roots"}
 _HANDSHAKE_ONLY = ("_meta", "elicitationId", "task")
 
@@ -44,6 +46,7 @@ class HeldCall:
         self.questions: dict[str, tuple[Json, Promise[Json]]] = {}
         self.outcome: Json | Exception | None = None
         self.task: Background | None = None
+        self.finished = False
         self._logs = logs
         self._request: Request | None = request
         self._keys = count(1)
@@ -125,7 +128,9 @@ class HeldCalls:
             running = self._running.setdefault(call.link, [])
             running.append(call)
             try:
-                return await send()
+                result = await send()
+                call.finished = True
+                return result
             finally:
                 running.remove(call)
                 if not running:
@@ -196,7 +201,13 @@ class HeldCalls:
 
     async def stray(self, link: Link, method: str, params: Json) -> Json:
         """A question that names no call. It is passed on only if one caller alone can be meant."""
-        calls = self._running.get(link, [])
+        calls = list(self._running.get(link, ()))
+        with anyio.move_on_after(0 if method == "roots/list" else PLACING_SECONDS):
+            # A call that has finished was not the one waiting. One that was cancelled may have been.
+            while len({call.caller for call in calls}) > 1:
+                await anyio.sleep(0.02)
+                calls = [call for call in calls if not call.finished]
+        calls = calls if set(calls) <= set(self._running.get(link, ())) else []
         if len({call.caller for call in calls}) == 1:
             call = min(reversed(calls), key=lambda call: len(call.questions))
             if method != "roots/list" or call.can_answer(method, params):
