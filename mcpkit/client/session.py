@@ -12,8 +12,7 @@ from typing import Any
 
 import anyio
 
-from mcpkit.client.callbacks import MAX_QUEUED_EVENTS, Callback, notify
-from mcpkit.client.callbacks import Callbacks as Callbacks
+from mcpkit.client.callbacks import MAX_QUEUED_EVENTS, Callback, Callbacks, notify
 from mcpkit.client.inputs import ANSWERERS, Inputs
 from mcpkit.client.types import CallOptions, LogMessage, Progress
 from mcpkit.client.waiter import Waiter, new_waiter, wake
