@@ -37,11 +37,13 @@ async def serve() -> None:
 
 
 async def proxy() -> None:
+    """Given a connected client it keeps one session, instead of opening one for each call."""
+    from fastmcp import Client
     from fastmcp.client.transports import StdioTransport
     from fastmcp.server import create_proxy
 
-    backend = StdioTransport(sys.executable, [__file__, "serve"])
-    await create_proxy(backend).run_stdio_async(show_banner=False, log_level="ERROR")
+    async with Client(StdioTransport(sys.executable, [__file__, "serve"])) as backend:
+        await create_proxy(backend).run_stdio_async(show_banner=False, log_level="ERROR")
 
 
 async def round_trip(client: mcpkit.Client, tool: str) -> float:
@@ -79,7 +81,10 @@ async def _measure(config: Path, era: str) -> dict[str, float]:
 
 def measure() -> dict[str, dict[str, float]]:
     """By the client's era, in seconds: the "direct" call, and what "mcpkit" and "fastmcp" add."""
-    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, MCPKIT_HOME=folder):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch.dict(os.environ, MCPKIT_HOME=folder, FASTMCP_LOG_LEVEL="ERROR"),
+    ):
         entry = {"command": sys.executable, "args": [__file__, "serve"]}
         (config := Path(folder, "mcp.json")).write_text(
             json.dumps({"mcpServers": {"adder": entry}})

@@ -210,6 +210,20 @@ async def test_a_held_call_expires_and_is_cancelled_on_its_server():
             await first_round(other)
 
 
+async def test_a_handshake_client_that_gives_up_a_question_frees_the_held_call():
+    async with through("legacy", era="legacy", on_elicit=answers([])) as (client, _, front):
+        with anyio.CancelScope() as scope:
+
+            async def give_up(question):
+                scope.cancel()
+                await anyio.sleep_forever()
+
+            await client.call_tool("mcp_s_greet", on_elicit=give_up)
+        await anyio.wait_all_tasks_blocked()
+        async with Client(front, on_elicit=answers([])) as other:
+            assert "Ada" in (await other.call_tool("mcp_s_greet")).text
+
+
 async def test_held_calls_are_bounded_and_end_with_their_client(monkeypatch):
     monkeypatch.setattr(held, "PLACING_SECONDS", 0.05)
     monkeypatch.setattr(held, "MAX_HELD_PER_CALLER", 2)

@@ -203,7 +203,7 @@ class HeldCalls:
         """A question that names no call. It is passed on only if one caller alone can be meant."""
         calls = list(self._running.get(link, ()))
         with anyio.move_on_after(0 if method == "roots/list" else PLACING_SECONDS):
-            # A call that has finished was not the one waiting. One that was cancelled may have been.
+            # A finished call was not the one that asked. A cancelled one may have been.
             while len({call.caller for call in calls}) > 1:
                 await anyio.sleep(0.02)
                 calls = [call for call in calls if not call.finished]
