@@ -6,7 +6,7 @@ import errno
 import os
 import socket
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import closing
 from typing import Any
 
@@ -59,13 +59,45 @@ async def _close_idle(connections: Iterable[Any]) -> None:
     while True:
         await anyio.sleep(IDLE_SECONDS)
         idle = {
-            (each.transport, each.cycle, each.transport.get_write_buffer_size())
+            (each.transport, each.cycle, unsent)
             for each in connections
-            if each.cycle is None or each.cycle.response_complete
+            if (unsent := each.transport.get_write_buffer_size())
+            or each.cycle is None
+            or each.cycle.response_complete
         }
         for transport, *_ in idle.intersection(before):
             transport.abort()
         before = set(idle)
+
+
+def _configured(app: Callable[..., Awaitable[None]]) -> uvicorn.Config:
+    protocol: Any
+    try:
+        from mcpkit.transports.http_connection import Connection as protocol
+    except ImportError:
+        protocol = "h11"
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        http=protocol,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=IDLE_SECONDS,
+    )
+    config.load()
+    behind_proxy = config.loaded_app
+
+    def route(scope: Any, receive: object, send: object) -> Awaitable[None]:
+        """Only a forwarded request pays for uvicorn's reading of proxy headers."""
+        forwarded = b"x-forwarded-for" in dict(scope["headers"])
+        return (behind_proxy if forwarded else app)(scope, receive, send)
+
+    config.loaded_app = route
+    return config
 
 
 async def serve(
@@ -87,18 +119,7 @@ async def serve(
         public = [public] if isinstance(public, str) else public
         options["public"] = [*public, f"[{name}]" if ":" in name else name]
     app = endpoint.asgi(**options)
-    config = uvicorn.Config(
-        app,
-        interface="asgi3",
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        backlog=_BACKLOG,
-        timeout_keep_alive=IDLE_SECONDS,
-    )
-    config.load()
+    config = _configured(app)
     # `Server.serve` would take the process's signals, so its steps are taken here.
     server = uvicorn.Server(config)
     server.lifespan = config.lifespan_class(config)

@@ -24,6 +24,7 @@ from mcpkit.server.http.exchange import (
     Scope,
     Send,
 )
+from mcpkit.server.http.expiry import while_authorized
 from mcpkit.server.http.hosting import Hosting
 from mcpkit.server.http.options import HttpOptions, Settings
 from mcpkit.server.http.sessions import Sessions
@@ -152,15 +153,13 @@ class App:
             if (not modern or message["method"] == "initialize") and self._is_legacy(message):
                 return await self._sessions.answer(exchange, message, caller)
             request, route = self._routes.check(message, caller, headers)
-            # Listeners have a limit of their own, and must not crowd out calls.
-            if not (counted := route.method != "subscriptions/listen"):
-                binding.require_stream(exchange)
-                hosting.listen_until(exchange, caller.end)
+            if route.method == "subscriptions/listen":
+                return await self._listen(exchange, request, caller)
             # A cancel scope cannot be put around work that has begun, so it is left out only for
             # what has a long record of never waiting. If that waits after all, asyncio's own
             # cancellation stands in, this once.
             runs = -1 if exchange.waited else route.quick_runs
-            hosting.calls += counted
+            hosting.calls += 1
             try:
                 if runs == QUICK_RUNS:
                     result = await endpoint.handle(request)
@@ -170,7 +169,7 @@ class App:
             except BaseException as error:
                 reply = self._recover(error, request)
             finally:
-                hosting.calls -= counted
+                hosting.calls -= 1
                 if runs >= 0 and (runs < QUICK_RUNS or exchange.waited):
                     route.quick_runs = -1 if exchange.waited else runs + 1
             await exchange.reply(reply)
@@ -178,6 +177,18 @@ class App:
             await exchange.refuse(self._under_mount(refusal, scope))
         except Interrupted:
             return None
+
+    async def _listen(self, exchange: Exchange, request: Request, caller: Caller) -> None:
+        """Listeners have a limit of their own, and do not count as calls."""
+        binding.require_stream(exchange)
+        self._hosting.listen_until(exchange, caller.end)
+        try:
+            with while_authorized(self._auth, caller, caller.end):
+                result = await exchange.stoppable(self._endpoint.handle, request)
+            reply = self._endpoint.complete(request.id, result)
+        except BaseException as error:
+            reply = self._recover(error, request)
+        await exchange.reply(reply)
 
     def _under_mount(self, refusal: Refusal, scope: Scope) -> Refusal:
         """An app mounted below the root gets no well-known path, so its challenges name its own."""
@@ -223,7 +234,8 @@ class App:
         binding.negotiate(exchange)
         binding.require_stream(exchange)
         await exchange.body(self._endpoint.max_message_bytes)
-        return await self._sessions.stream(exchange, caller)
+        with while_authorized(self._auth, caller, exchange.interrupt):
+            return await self._sessions.stream(exchange, caller)
 
     async def _preflight(self, exchange: Exchange) -> None:
         wanted = exchange.headers.get(b"access-control-request-headers", b"")

@@ -18,7 +18,7 @@ from mcpkit.errors import HttpError, ProtocolError
 from mcpkit.protocol.messages import RequestId, error_response
 from mcpkit.protocol.names import FORBIDDEN, INTERNAL_ERROR, INVALID_REQUEST
 from mcpkit.server.http.options import Settings
-from mcpkit.support.callbacks import call_in_task
+from mcpkit.support.backend import declare_backend
 from mcpkit.support.eager import resume
 from mcpkit.support.loop import Background, Promise, asyncio_loop
 
@@ -161,7 +161,7 @@ class Exchange:
         if loop is None or self._unsent:
             self._attend()
         else:
-            timer = loop.call_later(_UNWATCHED_SECONDS, call_in_task, self._attend_once)
+            timer = loop.call_later(_UNWATCHED_SECONDS, self._attend_once)
         try:
             try:
                 await resume(steps, signal)
@@ -205,6 +205,7 @@ class Exchange:
 
     def _attend_once(self) -> None:
         if self._watcher is None:
+            declare_backend()  # This may be a plain callback of the loop.
             self._attend()
 
     def _attend(self) -> None:
@@ -261,7 +262,7 @@ class Exchange:
         if self._written is not None:
             self._written.resolve(None)
         elif self.waited and self._watcher is None:
-            call_in_task(self._attend_once)
+            self._attend_once()
 
     @property
     def needs_stream(self) -> bool:

@@ -27,9 +27,9 @@ from mcpkit.support.loop import Background, asyncio_loop, threadsafe_caller
 log = logging.getLogger("mcpkit.http")
 
 _NO_LIFESPAN = (
-    "This server's lifespan is not running: an app does not run that of an app mounted in it. "
-    "In FastAPI or Starlette, replace the mount with `server.asgi().attach(app)`. "
-    "Elsewhere, serve inside `async with mcp_app.lifespan():`."
+    "Use `server.asgi().attach(app)` in place of `app.mount(...)`: FastAPI and Starlette do not "
+    "run a mounted app's lifespan, and this server has one. "
+    "In another framework, serve inside `async with mcp_app.lifespan():`."
 )
 # How long interrupted requests get to tidy up and say so.
 _LAST_SECONDS = 1.0
@@ -52,19 +52,19 @@ class Hosting:
 
     @asynccontextmanager
     async def lifespan(self) -> AsyncIterator[None]:
-        with _before_exit_signals(self._end_streams):
-            async with self._running():
-                try:
-                    yield
-                finally:
-                    if self._users == 1:
-                        self._stopped = True
-                        with anyio.CancelScope(shield=True):
-                            await self._drain()
+        async with self._running():
+            try:
+                yield
+            finally:
+                if self._users == 1:
+                    self._stopped = True
+                    with anyio.CancelScope(shield=True):
+                        await self._drain()
 
     @asynccontextmanager
     async def _running(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
+            stack.enter_context(_before_exit_signals(self._end_streams))
             await stack.enter_async_context(self._endpoint.running())
             if not self._users:
                 await stack.enter_async_context(self._service())

@@ -19,7 +19,7 @@ from mcpkit.server.http.options import Settings
 from mcpkit.server.legacy.session import Session
 from mcpkit.server.request import Identity, principal
 from mcpkit.server.stores.base import StoreError
-from mcpkit.support.callbacks import call_in_task
+from mcpkit.support.backend import declare_backend
 from mcpkit.support.loop import Background
 
 if TYPE_CHECKING:
@@ -239,11 +239,9 @@ class Records:
         """The same, in order, without waiting and with no word of failure."""
         if self.store:
             self._unpublished.append(self._notice(live, kind, members))
-            call_in_task(self._start_publishing)
-
-    def _start_publishing(self) -> None:
-        if self._publisher is None or self._publisher.done:
-            self._publisher = Background(self._publish, self.store)
+            if self._publisher is None or self._publisher.done:
+                declare_backend()  # This may be a plain callback of the loop.
+                self._publisher = Background(self._publish, self.store)
 
     async def _publish(self, store: StoreAccess) -> None:
         while self._unpublished:

@@ -25,7 +25,7 @@ from mcpkit.server.http.hosting import Hosting
 from mcpkit.server.http.options import Settings
 from mcpkit.server.http.records import Live, Records, record_of, restore
 from mcpkit.server.http.resumption import Tape, Write, priming
-from mcpkit.server.legacy.session import Session
+from mcpkit.server.legacy.session import UNFIT, Session
 from mcpkit.server.legacy.shapes import NOVEMBER
 from mcpkit.server.request import Caller
 from mcpkit.server.stores.base import StoreError
@@ -138,7 +138,10 @@ class Sessions:
         with _store_needed():
             live = await self._find(caller)
             if not _deliver(live, message):
-                await self._records.tell(live, "message", message=message)
+                try:
+                    await self._records.tell(live, "message", message=message)
+                except ValueError:
+                    raise Refusal(400, UNFIT) from None
 
     async def delete(self, exchange: Exchange, caller: Caller) -> None:
         with _store_needed():

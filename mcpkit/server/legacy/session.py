@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from mcpkit.transports.base import Outbox
 
 MAX_ROUNDS = 32
+UNFIT = "The message has a number that is too large, or is nested too deeply."
 
 _CORE_METHODS = frozenset(
     {
@@ -105,6 +106,7 @@ class Session:
 
     def _initialize(self, params: Json) -> Json:
         requested = member(params, "protocolVersion", str)
+        params = _copy(params)
         capabilities = member(params, "capabilities", dict, {})
         info = member(params, "clientInfo", dict, {})
         self.version = version = requested if requested in LEGACY_VERSIONS else LEGACY_VERSIONS[0]
@@ -119,7 +121,7 @@ class Session:
         )
 
     async def _through_core(self, message: Json, params: Json, caller: Caller) -> bytes:
-        version, endpoint = self.version or LEGACY_VERSIONS[0], self._endpoint
+        version = self.version or LEGACY_VERSIONS[0]
         meta = member(params, "_meta", dict, {}) | present(
             **{
                 VERSION_KEY: MODERN_VERSION,
@@ -133,11 +135,17 @@ class Session:
             _Notifications(caller.outbox, version) if "progressToken" in meta else caller.outbox
         )
         inner = Caller(outbox, caller.identity, caller.headers, caller.address, caller.on_crash)
+        try:
+            return await self._rounds(message, params | {"_meta": meta}, inner, caller.outbox)
+        finally:
+            inner.end()  # Whatever was held for an answer will get none now.
+
+    async def _rounds(self, message: Json, params: Json, inner: Caller, outbox: Outbox) -> bytes:
+        version, endpoint = self.version or LEGACY_VERSIONS[0], self._endpoint
         resumed: Json = {}
         for _ in range(MAX_ROUNDS):
             # A copy each round, since middleware may change what it is given.
-            modern = messages.decode(messages.encode({**params, **resumed, "_meta": meta}))
-            request = Request({**message, "params": modern}, inner, version)
+            request = Request({**message, "params": _copy(params | resumed)}, inner, version)
             try:
                 result = decoded(await endpoint.handle(request))
                 if result.get("resultType") != "input_required":
@@ -147,7 +155,7 @@ class Session:
                     raise outcome from None
                 return self._reply(request, outcome)
             questions = result.get("inputRequests") or {}
-            answers = {key: await self._ask(each, caller.outbox) for key, each in questions.items()}
+            answers = {key: await self._ask(each, outbox) for key, each in questions.items()}
             resumed = present(inputResponses=answers, requestState=result.get("requestState"))
         raise ProtocolError(
             INTERNAL_ERROR, f"The call still had questions after {MAX_ROUNDS} rounds."
@@ -219,6 +227,14 @@ class Session:
             asked.resolve({"error": "the connection ended"})
         for listener in self._listeners:
             listener.end()
+
+
+def _copy(params: Json) -> Json:
+    try:
+        copy: Json = messages.decode(messages.encode(params))
+    except ValueError:  # 1e999 is read as infinity, which cannot be written.
+        raise invalid_params(UNFIT) from None
+    return copy
 
 
 class _Notifications:

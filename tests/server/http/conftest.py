@@ -20,3 +20,10 @@ def url():
         yield server.url
     assert "Traceback" not in server.final_log
     assert "ASGI callable" not in server.final_log
+
+
+@pytest.fixture(scope="session")
+def tight():
+    """A server whose limits are soon reached."""
+    with sample(limits={"max_requests": 1}, max_sessions=2, body_timeout=2) as server:
+        yield server.url

@@ -109,16 +109,20 @@ def handshake(http, url, version="2025-11-25", headers=None):
     return headers | {"mcp-session-id": id, "mcp-protocol-version": version}
 
 
-def raw(url, request, body=None, length=None):
-    """A socket that has sent `request`."""
+def wire(request, body=None, length=None):
     body = json.dumps(request["json"]).encode() if body is None else body
     headers = {"host": "localhost", "content-length": length or len(body)} | request["headers"]
     head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    return f"POST /mcp HTTP/1.1\r\n{head}\r\n".encode() + body
+
+
+def raw(url, request, *body):
+    """A socket that has sent `request`."""
     connection = socket.socket()
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
     connection.settimeout(60)
     connection.connect(("127.0.0.1", urlsplit(url).port))
-    connection.sendall(f"POST /mcp HTTP/1.1\r\n{head}\r\n".encode() + body)
+    connection.sendall(wire(request, *body))
     return connection
 
 

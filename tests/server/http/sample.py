@@ -46,6 +46,17 @@ def build(**options):
         return {"who": who, "pid": os.getpid(), "headers": dict(ctx.headers), "seen": seen}
 
     @server.tool
+    async def address(ctx: Context) -> str:
+        return ctx._request._caller.address
+
+    @server.tool
+    async def wait_for(file: str, ctx: Context) -> str:
+        await ctx.progress(1)
+        while not await anyio.Path(file).exists():
+            await anyio.sleep(0.01)
+        return "found"
+
+    @server.tool
     async def state(ctx: Context) -> str:
         return ctx.lifespan
 
@@ -59,10 +70,13 @@ def build(**options):
 
     @server.tool
     async def count(ctx: Context, to: int = 3, pause: float = 0, size: int = 0) -> str:
-        for step in range(1, to + 1):
-            await ctx.progress(step, to, "x" * size or None)
-            seen["counted"] += 1
-            await anyio.sleep(pause)
+        try:
+            for step in range(1, to + 1):
+                await ctx.progress(step, to, "x" * size or None)
+                seen["counted"] += 1
+                await anyio.sleep(pause)
+        finally:
+            seen["left count"] += 1
         return "counted"
 
     @server.tool
@@ -121,5 +135,6 @@ if "SAMPLE_HTTP" in os.environ:
     settings = json.loads(os.environ["SAMPLE_HTTP"])
     if settings.pop("auth", False):
         settings["auth"] = auth()
-    limits = Limits(**json.loads(os.environ.get("SAMPLE_LIMITS", "{}")))
+    # A grace period that no loaded machine will use up.
+    limits = Limits(**{"shutdown_grace": 25} | json.loads(os.environ["SAMPLE_LIMITS"]))
     server, _ = build(http=settings, limits=limits)

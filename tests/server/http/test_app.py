@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from contextlib import asynccontextmanager
 from typing import Annotated
 
@@ -13,8 +14,9 @@ from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
-from mcpkit import DefinitionError, Limits
+from mcpkit import DefinitionError, Identity, Limits
 from mcpkit.server.auth import Auth
+from mcpkit.server.http import expiry, records
 from mcpkit.server.http.app import QUICK_RUNS
 from tests.server.http.helpers import BASE, PROGRESS, call, handshake, legacy, modern, text
 from tests.server.http.sample import auth, build, header
@@ -47,6 +49,12 @@ class Visit:
         await self.app(self._scope, self._receive, self._send)
         self.done.set()
         return self
+
+
+async def open_session(app, headers=BASE):
+    params = {"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}}
+    hello = await Visit(app, legacy(headers, "initialize", **params)).run()
+    return headers | {"mcp-session-id": hello.headers[b"mcp-session-id"].decode()}
 
 
 async def until(condition):
@@ -94,7 +102,7 @@ async def test_a_disconnect_respects_a_shield():
         visit = Visit(app, call("hold", name="a", shielded=True))
         visit.left.set()
         tasks.start_soon(visit.run)
-        await anyio.sleep(0.2)
+        await until(lambda: any(exchange.gone for exchange in app._hosting.waiting))
         seen["released a"] = 1
     assert seen["finished a"] == 1
 
@@ -125,9 +133,95 @@ async def test_ending_a_session_does_not_cut_the_end_of_a_response(tool):
 
     app = build()[0].asgi()
     async with app.lifespan():
-        hello = await Visit(app, legacy(BASE, "initialize", protocolVersion="2025-11-25")).run()
-        session = BASE | {"mcp-session-id": hello.headers[b"mcp-session-id"].decode()}
+        session = await open_session(app)
         assert b'"result"' in (await Slow(app, legacy(session, "tools/call", name=tool)).run()).body
+
+
+@pytest.mark.anyio
+async def test_sessions_expire_unless_a_stream_is_open(monkeypatch):
+    app = build()[0].asgi()
+    async with anyio.create_task_group() as tasks, app.lifespan():
+        idle, listening = await open_session(app), await open_session(app)
+        stream = Visit(app, legacy(listening, "ping"), method="GET")
+        tasks.start_soon(stream.run)
+        await until(lambda: stream.body)
+        monkeypatch.setattr(records, "monotonic", lambda: time.monotonic() + 3601)
+        assert (await Visit(app, legacy(idle, "ping")).run()).status == 404
+        assert (await Visit(app, legacy(listening, "ping")).run()).status == 200
+
+
+@pytest.mark.anyio
+async def test_stored_sessions_expire_unless_a_stream_is_open(tmp_path):
+    app = build(store=f"sqlite:///{tmp_path}/shared.db")[0].asgi(session_timeout=2)
+    async with anyio.create_task_group() as tasks, app.lifespan():
+        listening = await open_session(app)
+        stream = Visit(app, legacy(listening, "ping"), method="GET")
+        tasks.start_soon(stream.run)
+        await until(lambda: stream.body)
+        idle = await open_session(app)
+        await anyio.sleep(2.5)  # Longer does no harm.
+        assert (await Visit(app, legacy(idle, "ping")).run()).status == 404
+        assert (await Visit(app, legacy(listening, "ping")).run()).status == 200
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("era", ["modern", "legacy"])
+@pytest.mark.parametrize("fate", ["expired", "revoked", "narrowed", "expired in an outage"])
+async def test_a_listener_ends_with_its_token(monkeypatch, era, fate):
+    # Expiry must be noticed by itself, with no help from the regular check.
+    expiring = fate.startswith("expired")
+    monkeypatch.setattr(expiry, "RECHECK_SECONDS", 3600 if expiring else 0.01)
+    monkeypatch.setattr(expiry, "_SOONEST_SECONDS", 0.01)
+    claims = {"exp": time.time() + 0.05} if expiring else {}
+    verdict, checks = Identity("ann", {"write"}, claims=claims), []
+
+    async def verifier(token):
+        checks.append(token)
+        if verdict is ConnectionError:
+            raise verdict
+        return verdict
+
+    app, token = build()[0].asgi(auth=Auth(verifier)), {"authorization": "Bearer abc"}
+    async with anyio.create_task_group() as tasks, app.lifespan():
+        if era == "modern":
+            stream = Visit(app, modern("subscriptions/listen", headers=token, notifications={}))
+        else:
+            stream = Visit(app, legacy(await open_session(app, BASE | token), "ping"), method="GET")
+        tasks.start_soon(stream.run)
+        await until(lambda: stream.body)
+        if not expiring:
+            verdict = ConnectionError
+        before = len(checks)
+        await until(lambda: len(checks) > before + (not expiring))
+        assert not stream.done.is_set()
+        verdict = {"narrowed": Identity("ann"), "expired in an outage": ConnectionError}.get(fate)
+        await until(stream.done.is_set)
+    assert (stream.status, b'"result"' in stream.body) == (200, era == "modern")
+
+
+@pytest.mark.anyio
+async def test_what_is_held_for_a_question_ends_with_a_cancelled_call():
+    class Held:
+        ended = False
+
+        def end(self):
+            self.ended = True
+
+    async def holding(request, call_next):
+        request._caller.listeners.add(held)
+        return await call_next(request)
+
+    server, held = build()[0], Held()
+    server.use(holding)
+    app = server.asgi()
+    async with anyio.create_task_group() as tasks, app.lifespan():
+        session = await open_session(app)
+        asking = Visit(app, legacy(session, "tools/call", name="confirm"))
+        tasks.start_soon(asking.run)
+        await until(lambda: b"elicitation/create" in asking.body)
+        assert not held.ended
+        await Visit(app, legacy(session, "notifications/cancelled", None, requestId=1)).run()
+        await until(lambda: held.ended)
 
 
 def test_a_quick_call_makes_no_task_scope_or_timer(monkeypatch):

@@ -14,7 +14,6 @@ from tests.server.http.helpers import (
     modern,
     raw,
     reply,
-    sample,
     seen,
     text,
     until,
@@ -157,7 +156,7 @@ def test_a_body_has_a_size_limit(http, url):
         response = http.post(url, content=content, headers=BASE)
         assert response.status_code == 413
         assert "max_message_bytes" in response.text
-    with raw(url, call("add"), b"", length=10**12) as connection:
+    with raw(url, call("add"), b"", 10**12) as connection:
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
 
 
@@ -168,8 +167,8 @@ def test_a_body_may_come_in_parts(http, url):
     assert text(http.post(url, content=parts, headers=request["headers"])) == "3"
 
 
-def test_a_body_has_a_deadline():
-    with sample(body_timeout=0.2) as server, raw(server.url, call("add"), b"{", 50) as connection:
+def test_a_body_has_a_deadline(tight):
+    with raw(tight, call("add"), b"{", 50) as connection:
         assert connection.makefile("rb").read().startswith(b"HTTP/1.1 408")
 
 
@@ -205,12 +204,10 @@ def test_listening(http, url):
         assert next(heard)["params"]["uri"] == "a://1"
 
 
-def test_calls_are_bounded_and_listeners_do_not_count(http):
-    with sample(limits={"max_requests": 1}) as server:
-        url, listen = server.url, modern("subscriptions/listen", notifications={})
-        with http.stream("POST", url, **listen):
-            with http.stream("POST", url, **call("hold", meta=PROGRESS, name="a")) as held:
-                assert held.status_code == 200
-                refused = http.post(url, **call("add", a=1, b=2))
-                assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
-            until(lambda: http.post(url, **call("add", a=1, b=2)).status_code == 200)
+def test_calls_are_bounded_and_listeners_do_not_count(http, tight):
+    with http.stream("POST", tight, **modern("subscriptions/listen", notifications={})):
+        with http.stream("POST", tight, **call("hold", meta=PROGRESS, name="a")) as held:
+            assert held.status_code == 200
+            refused = http.post(tight, **call("add", a=1, b=2))
+            assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
+        until(lambda: http.post(tight, **call("add", a=1, b=2)).status_code == 200)

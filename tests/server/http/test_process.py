@@ -5,7 +5,6 @@ import os
 import signal
 import socket
 import sys
-from contextlib import suppress
 from urllib.parse import urlsplit
 
 import anyio
@@ -45,40 +44,54 @@ def refuses_connections(url):
         return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) != 0
 
 
-def under_uvicorn():
+def under_uvicorn(app="app = build()[0].asgi()"):
     code = (
-        "import uvicorn; from tests.server.http.sample import build; "
-        f"uvicorn.run(build()[0].asgi(), port={free_port()})"
+        f"import uvicorn; from tests.server.http.sample import build; {app}; "
+        f"uvicorn.run(app, port={free_port()})"
     )
     return running([sys.executable, "-c", code], cwd=ROOT)
 
 
+def mounted():
+    return under_uvicorn(
+        "from starlette.applications import Starlette; app = Starlette(); "
+        "app.mount('/', build(lifespan=None)[0].asgi())"
+    )
+
+
 @pytest.mark.parametrize(
     ("start", "status"),
-    [(sample, 0), (lambda: sample("--workers", 2), 0), (under_uvicorn, -signal.SIGTERM)],
+    [
+        (sample, 0),
+        (lambda: sample("--workers", 2), 0),
+        (under_uvicorn, -signal.SIGTERM),
+        (mounted, -signal.SIGTERM),
+    ],
+    ids=["run", "workers", "uvicorn", "mounted"],
 )
-def test_sigterm_lets_calls_finish_and_closes_listeners(http, start, status):
+def test_sigterm_lets_calls_finish_and_closes_listeners(http, tmp_path, start, status):
+    listen, file = modern("subscriptions/listen", notifications={}), tmp_path / "go"
     with start() as server:
         url = server.url.removesuffix("/mcp") + "/mcp"
         with (
-            http.stream(
-                "POST", url, **modern("subscriptions/listen", notifications={})
-            ) as listener,
+            http.stream("POST", url, **listen) as listener,
             http.stream("GET", url, headers=handshake(http, url)) as changes,
-            http.stream("POST", url, **call("count", meta=PROGRESS, pause=0.3)) as counting,
+            http.stream("POST", url, **call("wait_for", meta=PROGRESS, file=str(file))) as waiting,
         ):
             server.process.terminate()
             until(lambda: refuses_connections(url))
-            assert text(counting) == "counted"
+            file.touch()
+            assert text(waiting) == "found"
             assert "result" in reply(listener)
             assert list(messages(changes)) == []
         assert server.process.wait(60) == status
-        assert "cleaned up" in server.log
+        assert "cleaned up" in server.log or start is mounted
         assert "Traceback" not in server.log
 
 
 def test_waiting_calls_under_plain_uvicorn(http):
-    with under_uvicorn() as server:
+    """With sniffio loaded, anyio finds no event loop in uvicorn's plain callbacks."""
+    with under_uvicorn("import sniffio; app = build()[0].asgi()") as server:
         url = server.url + "/mcp"
         with http.stream("POST", url, **call("threaded", meta=PROGRESS)) as stream:
             assert next(messages(stream))["params"]["progress"] == 1
@@ -119,25 +132,6 @@ def test_wrong_usage(project, flags, status, cure):
     (project / "s.py").write_text(NUMBER.format(1))
     done = run_cli("run", "s.py", *flags.split())
     assert (done.returncode, done.stderr.count(cure)) == (status, 1), done.stderr
-
-
-@pytest.mark.parametrize("parser", ["httptools", "h11"])
-def test_a_client_that_never_finishes_its_headers_is_dropped(http, parser):
-    code = (
-        f"import sys; sys.modules.update({ ({'httptools': None} if parser == 'h11' else {}) }); "
-        "from mcpkit.transports import http_server; http_server.IDLE_SECONDS = 0.5; "
-        "from tests.server.http.sample import build; build()[0].run('http', port=0)"
-    )
-    with (
-        running([sys.executable, "-c", code], cwd=ROOT) as server,
-        http.stream("POST", server.url, **call("hold", meta=PROGRESS, name="a")) as held,
-        socket.create_connection(("127.0.0.1", urlsplit(server.url).port), 60) as dawdler,
-    ):
-        dawdler.sendall(b"POST /mcp HTTP/1.1\r\nHost: local")
-        with suppress(ConnectionResetError):
-            assert dawdler.recv(1) == b""
-        http.post(server.url, **call("release", name="a"))
-        assert text(held) == "released"
 
 
 PLUGIN = """

@@ -1,7 +1,8 @@
 """Handshake-era clients: on one process, and on replicas that take turns with every request."""
 
 import itertools
-import time
+import json
+import socket
 from contextlib import ExitStack
 
 import pytest
@@ -15,6 +16,7 @@ from tests.server.http.helpers import (
     legacy,
     messages,
     modern,
+    raw,
     reply,
     sample,
     seen,
@@ -143,11 +145,14 @@ def test_a_new_get_stream_replaces_the_last(http, urls):
 def test_a_broken_stream_is_resumed(http, urls, finished):
     here, there = urls
     session, name = handshake(http, here), f"resumed {finished}"
-    with http.stream("POST", here, **tool(session, "hold", name=name)) as stream:
-        primed, empty = next(events(stream))
-    assert empty is None
+    with raw(here, tool(session, "hold", name=name)) as connection:
+        lines = connection.makefile("r")
+        primed = next(line for line in lines if line.startswith("id:")).split()[1]
+        assert next(line for line in lines if line.startswith("data:")) == "data:\n"
+        connection.shutdown(socket.SHUT_WR)
+        lines.read()  # The server hangs up too, so it knows that its client has gone.
+        lines.close()
     if finished:
-        time.sleep(0.2)  # For the disconnect to arrive first.
         http.post(here, **call("release", name=name))
         until(lambda: seen(http, here, f"finished {name}"))
     stranger = handshake(http, here) | {"last-event-id": primed}
@@ -185,30 +190,30 @@ def test_streams_that_time_out_lose_nothing(http, tmp_path):
     assert resumed
 
 
-def test_sessions_are_bounded(http):
-    with sample(max_sessions=2) as server:
-        url = server.url
-        first, second = handshake(http, url), handshake(http, url)
-        http.post(url, **legacy(first, "ping"))
-        third = handshake(http, url)
-        statuses = [http.post(url, **legacy(s, "ping")).status_code for s in (first, second, third)]
-        assert statuses == [200, 404, 200]
-        with http.stream("GET", url, headers=first), http.stream("GET", url, headers=third):
-            full = http.post(url, **legacy(BASE, "initialize", protocolVersion="2025-11-25"))
-            assert full.status_code == 503
-            assert http.post(url, **modern("tools/list")).status_code == 200
+def test_sessions_are_bounded(http, tight):
+    first, second = handshake(http, tight), handshake(http, tight)
+    http.post(tight, **legacy(first, "ping"))
+    third = handshake(http, tight)
+    statuses = [http.post(tight, **legacy(s, "ping")).status_code for s in (first, second, third)]
+    assert statuses == [200, 404, 200]
+    with http.stream("GET", tight, headers=first), http.stream("GET", tight, headers=third):
+        full = http.post(tight, **legacy(BASE, "initialize", protocolVersion="2025-11-25"))
+        assert full.status_code == 503
+        assert http.post(tight, **modern("tools/list")).status_code == 200
 
 
-@pytest.mark.parametrize("shared", [False, True])
-def test_sessions_expire_unless_a_stream_is_open(http, tmp_path, shared):
-    env = {"MCPKIT_STORE": f"sqlite:///{tmp_path}/shared.db"} if shared else {}
-    with sample(env=env, session_timeout=2) as server:
-        url = server.url
-        idle, listening = handshake(http, url), handshake(http, url)
-        with http.stream("GET", url, headers=listening):
-            time.sleep(3)
-            assert http.post(url, **legacy(idle, "ping")).status_code == 404
-            assert http.post(url, **legacy(listening, "ping")).status_code == 200
+def test_a_number_that_json_cannot_carry_on_is_refused(http, urls):
+    here, _ = urls
+    session = handshake(http, here)
+    for request in (
+        legacy(BASE, "initialize", protocolVersion="2025-11-25", capabilities={"x": 0.5}),
+        tool(session, "add", a=0.5, b=1),
+    ):
+        body = json.dumps(request["json"]).replace("0.5", "1e999")
+        response = http.post(here, content=body, headers=request["headers"])
+        assert reply(response)["error"]["code"] == -32602
+    answer = '{"jsonrpc": "2.0", "id": "ask-1", "result": {"x": 1e999}}'
+    assert http.post(here, content=answer, headers=session).status_code in (202, 400)
 
 
 def test_calls_go_on_while_the_store_is_down(http, tmp_path):

@@ -1,0 +1,79 @@
+"""uvicorn's connection for httptools, with the bounds that its connection for h11 has."""
+
+from __future__ import annotations
+
+import httptools
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+
+MAX_HEAD_BYTES = 64 * 1024
+MAX_PIPELINED = 32
+
+_ADVICE = b"A request's line and headers may take up to %d bytes. Send fewer." % MAX_HEAD_BYTES
+_TOO_LARGE = (
+    b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-type: text/plain\r\n"
+    b"content-length: %d\r\nconnection: close\r\n\r\n%b" % (len(_ADVICE), _ADVICE)
+)
+
+
+class Connection(HttpToolsProtocol):
+    # What the parser may take before a head ends or some of a body comes. Trailers count too.
+    _room = MAX_HEAD_BYTES
+    # Unanswered requests before the newest, which is the only one that uvicorn keeps informed.
+    _earlier: tuple[RequestResponseCycle, ...] = ()
+
+    def data_received(self, data: bytes) -> None:
+        while data:
+            part, data = data[: self._room], data[self._room :]
+            self._room -= len(part)
+            try:
+                self.parser.feed_data(part)
+            except httptools.HttpParserUpgrade as upgrade:
+                if self.parser.get_method() == b"CONNECT":
+                    return self.transport.close()
+                data = self._without_upgrade() + part[upgrade.args[0] :] + data
+            except httptools.HttpParserError:
+                if len(self._earlier) >= MAX_PIPELINED:
+                    return self.transport.abort()
+                return self.send_400_response("Invalid HTTP request received.")
+            if not self._room:
+                if self.cycle is None or self.cycle.response_complete:
+                    self.transport.write(_TOO_LARGE)
+                return self.transport.close()
+        return None
+
+    def _should_upgrade(self) -> bool:
+        """Has uvicorn leave alone a request that offers an upgrade."""
+        return True
+
+    def _without_upgrade(self) -> bytes:
+        """The head to parse again: httptools skips the body of a request that offers HTTP/2."""
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        fields = b"".join(b"%b:%b\r\n" % pair for pair in self.headers if pair[0] != b"upgrade")
+        self.parser = httptools.HttpRequestParser(self)
+        return b"%b %b HTTP/%b\r\n%b\r\n" % (method, self.url, version, fields)
+
+    def on_headers_complete(self) -> None:
+        self._room = MAX_HEAD_BYTES
+        if self.cycle is not None and not self.cycle.response_complete:
+            cycles = dict.fromkeys((*self._earlier, self.cycle))
+            self._earlier = tuple(each for each in cycles if not each.response_complete)
+            if len(self._earlier) >= MAX_PIPELINED:
+                raise OverflowError  # The only way to stop the parser.
+        HttpToolsProtocol.on_headers_complete(self)
+
+    def on_body(self, body: bytes) -> None:
+        self._room = MAX_HEAD_BYTES
+        HttpToolsProtocol.on_body(self, body)
+
+    def on_response_complete(self) -> None:
+        """Sets no timer for each request: the server sweeps its idle connections."""
+        if self.pipeline:
+            HttpToolsProtocol.on_response_complete(self)
+        elif not self.transport.is_closing():
+            self.flow.resume_reading()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        for cycle in self._earlier:
+            cycle.disconnected = True
+            cycle.message_event.set()
+        super().connection_lost(exc)

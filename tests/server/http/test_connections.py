@@ -1,0 +1,134 @@
+"""What `run("http")` does about the bytes on a connection, before they are a request."""
+
+import json
+import socket
+import sys
+from contextlib import suppress
+from http.client import HTTPResponse
+from urllib.parse import urlsplit
+
+import pytest
+
+from mcpkit.transports.http_connection import MAX_HEAD_BYTES, MAX_PIPELINED
+from tests.peers import ROOT
+from tests.server.http.helpers import PROGRESS, call, raw, running, seen, text, until, wire
+
+HEALTH = b"GET /health HTTP/1.1\r\nhost: localhost\r\n\r\n"
+CHUNKED = b"POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
+CHUNKED += b"transfer-encoding: chunked\r\n\r\n"
+
+
+def connect(url):
+    return socket.create_connection(("127.0.0.1", urlsplit(url).port), 60)
+
+
+def response_on(connection):
+    response = HTTPResponse(connection)
+    response.begin()
+    return response.status, response.read()
+
+
+def rest_of(connection):
+    """What comes before the server hangs up."""
+    data = b""
+    with suppress(ConnectionResetError):
+        while part := connection.recv(1 << 16):
+            data += part
+    return data
+
+
+def test_a_head_has_a_size_limit(url):
+    def head(size):
+        return (HEALTH[:-2] + b"x: ").ljust(size - 4, b"a") + b"\r\n\r\n"
+
+    with connect(url) as connection:
+        for _ in range(3):
+            connection.sendall(head(MAX_HEAD_BYTES))
+            assert response_on(connection)[0] == 200
+        connection.sendall(head(MAX_HEAD_BYTES + 1)[:-1])
+        assert response_on(connection)[0] == 431
+
+
+@pytest.mark.parametrize(
+    ("start", "filler"),
+    [
+        (b"GET /", b"a"),
+        (HEALTH[:-2], b"x: y\r\n"),
+        (CHUNKED + b"0\r\n", b"x: y\r\n"),
+        (CHUNKED + b"0\r\nx: ", b"y"),
+    ],
+    ids=["target", "headers", "trailers", "one trailer"],
+)
+def test_nothing_but_a_body_may_go_on_and_on(url, start, filler):
+    with connect(url) as connection:
+        with suppress(ConnectionError):
+            connection.sendall(start + filler * (3 * MAX_HEAD_BYTES))
+        assert rest_of(connection)[:12] in (b"", b"HTTP/1.1 431")
+
+
+def test_a_body_in_tiny_chunks_is_no_head(url):
+    request = call("add", a=1, b=2)
+    body = json.dumps(request["json"]).encode().ljust(MAX_HEAD_BYTES + 1)
+    head = wire(request, b"").replace(b"content-length: 0", b"transfer-encoding: chunked")
+    with connect(url) as connection:
+        connection.sendall(head + b"".join(b"1\r\n%c\r\n" % byte for byte in body) + b"0\r\n\r\n")
+        assert response_on(connection)[0] == 200
+
+
+def test_an_offer_of_http2_is_declined_and_the_body_read(url):
+    offer = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AA"}
+    with connect(url) as connection:
+        for number in range(2):
+            connection.sendall(wire(call("add", offer, a=number, b=2)))
+            status, body = response_on(connection)
+            assert (status, json.loads(body)["result"]["structuredContent"]) == (200, number + 2)
+        connection.sendall(b"CONNECT localhost:1 HTTP/1.1\r\n\r\n")
+        assert rest_of(connection) == b""
+
+
+def test_pipelined_requests_are_answered(url):
+    with connect(url) as connection:
+        connection.sendall(HEALTH * (MAX_PIPELINED - 1) + HEALTH[:-2] + b"connection:close\r\n\r\n")
+        assert rest_of(connection).count(b"200 OK") == MAX_PIPELINED
+
+
+def test_pipelined_requests_are_bounded(url):
+    with connect(url) as connection:
+        connection.sendall(wire(call("hold", name="in front")) + HEALTH * MAX_PIPELINED)
+        assert b'"ok"' not in rest_of(connection)
+
+
+def test_a_disconnect_reaches_a_call_with_a_request_behind_it(http, url):
+    with raw(url, call("hold", name="ahead")) as connection:
+        until(lambda: seen(http, url, "began ahead"))
+        connection.sendall(HEALTH)
+    until(lambda: seen(http, url, "left ahead"))
+
+
+def test_a_proxy_on_loopback_may_name_the_client(http, url):
+    for headers, address in (({}, "127.0.0.1"), ({"x-forwarded-for": "192.0.2.7"}, "192.0.2.7")):
+        assert text(http.post(url, **call("address", headers))) == address
+
+
+@pytest.mark.parametrize("parser", ["httptools", "h11"])
+def test_idle_and_stalled_connections_are_dropped(http, parser):
+    code = (
+        f"import sys; sys.modules.update({ ({'httptools': None} if parser == 'h11' else {}) }); "
+        "from mcpkit.transports import http_server; http_server.IDLE_SECONDS = 1; "
+        "from tests.server.http.sample import build; build()[0].run('http', port=0)"
+    )
+    with (
+        running([sys.executable, "-c", code], cwd=ROOT) as server,
+        http.stream("POST", server.url, **call("hold", meta=PROGRESS, name="a")) as held,
+        raw(server.url, call("count", meta=PROGRESS, to=10**6, size=50_000)),
+        connect(server.url) as dawdler,
+        connect(server.url) as idler,
+    ):
+        dawdler.sendall(b"POST /mcp HTTP/1.1\r\nHost: local")
+        idler.sendall(HEALTH)
+        assert rest_of(dawdler) == b""
+        assert rest_of(idler).startswith(b"HTTP/1.1 200")
+        # Well before the stream would give up on its reader by itself.
+        until(lambda: seen(http, server.url, "left count"), seconds=25)
+        http.post(server.url, **call("release", name="a"))
+        assert text(held) == "released"
