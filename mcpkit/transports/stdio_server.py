@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import sys
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, cast
 
@@ -39,7 +40,9 @@ def claim_stdio() -> tuple[int, int]:
         msvcrt.setmode(source, os.O_BINARY)
         msvcrt.setmode(sink, os.O_BINARY)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
+        sys.stdout.reconfigure(line_buffering=True)
+        with suppress(OSError):  # If it began on a file, this seeks, and stderr may be a pipe.
+            sys.stdout.reconfigure(errors="backslashreplace")
     return source, sink
 
 

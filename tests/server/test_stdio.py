@@ -196,7 +196,9 @@ def test_it_ends_when_nobody_reads_its_output_any_more(start):
 def test_files_work_as_the_standard_streams(script, tmp_path):
     (tmp_path / "in").write_bytes(b"".join(line(call(n, "echo")) for n in range(2000)))
     with (tmp_path / "in").open() as source, (tmp_path / "out").open("w") as sink:
-        subprocess.run([*MCPKIT, "run", script], stdin=source, stdout=sink, timeout=PATIENCE)
+        streams = {"stdin": source, "stdout": sink, "stderr": subprocess.PIPE}
+        done = subprocess.run([*MCPKIT, "run", script], **streams, timeout=PATIENCE)
+    assert b"noise at import" in done.stderr
     replies = (tmp_path / "out").read_text().splitlines()
     assert [json.loads(reply)["id"] for reply in replies] == list(range(2000))
 
