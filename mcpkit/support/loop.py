@@ -6,7 +6,6 @@ import asyncio
 import contextvars
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import anyio
@@ -103,8 +102,10 @@ class Promise(Generic[T]):
     def _settle(self) -> None:
         self.done = True
         if self._wake is not None:
-            with suppress(asyncio.InvalidStateError):  # The waiter has just been cancelled.
+            try:
                 self._wake(None)
+            except asyncio.InvalidStateError:  # The waiter has just been cancelled.
+                return
 
     async def wait(self) -> T:
         if not self.done:
