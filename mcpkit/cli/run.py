@@ -8,13 +8,16 @@ from typing import Any
 
 import click
 
+# Parameters of the functions that options pass through.
+_NOT_OPTIONS = ("self", "target", "transport", "endpoint")
+
 
 def _parsed(_ctx: object, _param: object, pairs: tuple[str, ...]) -> dict[str, Any]:
     options = {}
     for pair in pairs:
         key, equals, text = pair.partition("=")
         key = key.replace("-", "_")
-        if not (equals and key.isidentifier()) or key in ("target", "transport"):
+        if not (equals and key.isidentifier()) or key in _NOT_OPTIONS or key.startswith("_"):
             raise click.BadParameter("write KEY=VALUE, where KEY is an option of the transport.")
         try:
             options[key] = json.loads(text)

@@ -114,9 +114,11 @@ async def serve(
         raise ConfigError(
             "uvicorn runs on asyncio only. On trio, serve `server.asgi()` with Hypercorn."
         )
+    if not isinstance(sock, socket.socket | None):
+        raise ConfigError("sock must be a listening socket. For a descriptor: socket(fileno=N).")
     if host != HOST:  # Whoever is told to connect there must be let in.
         name, public = str(host).strip("[]"), options.get("public", ())
-        public = [public] if isinstance(public, str) else public
+        public = public if isinstance(public, Iterable) and type(public) is not str else [public]
         options["public"] = [*public, f"[{name}]" if ":" in name else name]
     app = endpoint.asgi(**options)
     config = _configured(app)

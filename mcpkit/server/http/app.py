@@ -94,6 +94,8 @@ class App:
         steps = self._serve(exchange) if hosting.on_asyncio else self._serve_in_scope(exchange)
         for signal in steps.__await__():  # Entered only if the request has to wait.
             hosting.waiting.add(exchange)
+            if exchange.route is not None:
+                exchange.route.quick_runs = -1
             try:
                 await exchange.carry_on(steps, signal)
             finally:
@@ -158,20 +160,23 @@ class App:
             # A cancel scope cannot be put around work that has begun, so it is left out only for
             # what has a long record of never waiting. If that waits after all, asyncio's own
             # cancellation stands in, this once.
-            runs = -1 if exchange.waited else route.quick_runs
             hosting.calls += 1
             try:
-                if runs == QUICK_RUNS:
+                if exchange.waited or route.quick_runs < 0:
+                    result = await exchange.stoppable(endpoint.handle, request)
+                elif route.quick_runs == QUICK_RUNS:
+                    exchange.route = route
                     result = await endpoint.handle(request)
                 else:
+                    exchange.route = route
+                    route.quick_runs += 1
                     result = await exchange.stoppable(endpoint.handle, request)
                 reply = endpoint.complete(request.id, result)
             except BaseException as error:
                 reply = self._recover(error, request)
             finally:
                 hosting.calls -= 1
-                if runs >= 0 and (runs < QUICK_RUNS or exchange.waited):
-                    route.quick_runs = -1 if exchange.waited else runs + 1
+                exchange.route = None
             await exchange.reply(reply)
         except Refusal as refusal:
             await exchange.refuse(self._under_mount(refusal, scope))

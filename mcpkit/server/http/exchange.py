@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, MutableMapping
+from functools import lru_cache
 from math import inf
 from time import monotonic
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import anyio
 
@@ -21,6 +22,9 @@ from mcpkit.server.http.options import Settings
 from mcpkit.support.backend import declare_backend
 from mcpkit.support.eager import resume
 from mcpkit.support.loop import Background, Promise, asyncio_loop
+
+if TYPE_CHECKING:
+    from mcpkit.server.http.binding import Route
 
 T = TypeVar("T")
 Scope: TypeAlias = MutableMapping[str, Any]
@@ -83,6 +87,11 @@ class Headers(Mapping[str, str]):
         return len(self._raw)
 
 
+@lru_cache(maxsize=1024)
+def _length(size: int) -> tuple[bytes, bytes]:
+    return b"content-length", b"%d" % size
+
+
 def event(message: bytes) -> bytes:
     return b"event: message\ndata: %b\n\n" % message
 
@@ -91,6 +100,8 @@ class Exchange:
     """Also the `Outbox` of its request. The defaults below spare the quick path their cost."""
 
     id: RequestId | None = None
+    # The route whose record of never waiting is at stake just now.
+    route: Route | None = None
     extra: HeaderPairs = ()
     takes_json = takes_stream = True
     # Whether a disconnect stops the work; and what ends a stream that has no end of its own.
@@ -137,11 +148,11 @@ class Exchange:
                 self.gone = True
                 raise Interrupted
             data: bytes = part.get("body", b"")
-            if earlier is not None or part.get("more_body"):
+            if (more := part.get("more_body")) or earlier is not None:
                 earlier = earlier or bytearray()
                 earlier += data
             size = len(earlier or data)
-            if size <= limit and not part.get("more_body"):
+            if size <= limit and not more:
                 self._body_read = True
                 if self._watcher is not None:
                     self._watcher.cancel()
@@ -324,8 +335,7 @@ class Exchange:
         self._replied = True
         if self.gone:
             return
-        length = (b"content-length", b"%d" % len(body))
-        pairs = [_JSON, length] if body else [length]
+        pairs = [_JSON, _length(len(body))] if body else [_length(0)]
         if headers or self.extra:
             pairs += self.extra + headers
         try:

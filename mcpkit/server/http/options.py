@@ -82,5 +82,5 @@ def _unmet(name: str, value: object) -> str | None:
     if name in ("path", "health"):
         fits = isinstance(value, str) and value.startswith("/") and not set(value) & set("?#{}")
         return None if fits else f"a plain path that starts with '/', not {quoted(value)}"
-    fits = isinstance(value, int | float) and 0 < value < float("inf")
+    fits = isinstance(value, int | float) and value is not True and 0 < value < float("inf")
     return None if fits else f"a number above 0, not {quoted(value)}"

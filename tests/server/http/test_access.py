@@ -90,6 +90,7 @@ def test_no_other_host_passes_for_a_listed_one(before, after):
         ({"path": "mcp"}, "starts with '/'"),
         ({"auth": "secret"}, "an Auth"),
         ({"keep_alive": 0}, "above 0"),
+        ({"stream_timeout": True}, "above 0"),
     ],
 )
 def test_bad_options(options, cure):

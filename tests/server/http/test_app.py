@@ -95,15 +95,22 @@ async def test_a_disconnect_cancels(was_quick):
 
 
 @pytest.mark.anyio
-async def test_a_disconnect_respects_a_shield():
+@pytest.mark.parametrize("was_quick", [False, True])
+async def test_a_disconnect_respects_a_shield(was_quick):
     server, seen = build()
     app = server.asgi()
     async with app.lifespan(), anyio.create_task_group() as tasks:
+        if was_quick:  # Until a call that is still waiting showed otherwise.
+            seen["released quick"] = 1
+            for _ in range(QUICK_RUNS):
+                await Visit(app, call("hold", name="quick")).run()
+            tasks.start_soon(Visit(app, call("hold", name="slow")).run)
+            await until(lambda: seen["began slow"])
         visit = Visit(app, call("hold", name="a", shielded=True))
         visit.left.set()
         tasks.start_soon(visit.run)
         await until(lambda: any(exchange.gone for exchange in app._hosting.waiting))
-        seen["released a"] = 1
+        seen["released a"] = seen["released slow"] = 1
     assert seen["finished a"] == 1
 
 
