@@ -20,10 +20,10 @@ from mcpkit.server.server import Server
 def run_file(target: str, transport: str = "stdio", **options: Any) -> None:
     # First, so that what the file prints while it is imported stays off the wire.
     plugins().transport(transport).prepare()
-    load_server(target).run(transport, **options)
+    load_server(target, transport).run(transport, **options)
 
 
-def load_server(target: str) -> Server:
+def load_server(target: str, transport: str = "stdio") -> Server:
     """The server in `FILE` or `FILE:NAME`. A file with none gets one, made of its functions."""
     file, colon, name = target.rpartition(":")
     if not (colon and name.isidentifier()) or Path(target).is_file():
@@ -44,10 +44,28 @@ def load_server(target: str) -> Server:
             marked_in(module)
         ):
             server.add(module)
+        if transport == "http" and not server._dispatcher.http_options.get("auth"):
+            _refuse_unseen_auth(path)
         return server
     server = Server(path.stem, instructions=(module.__doc__ or "").strip() or None)
     server.add(module)
     return server
+
+
+def _refuse_unseen_auth(path: Path) -> None:
+    """A file that guards its own `run` or `asgi` call must not be served here with no guard."""
+    import ast
+
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if (
+            isinstance(node, ast.Call)
+            and getattr(node.func, "attr", None) in ("asgi", "run", "serve")
+            and any(keyword.arg == "auth" for keyword in node.keywords)
+        ):
+            raise DefinitionError(
+                f"{path}, line {node.lineno}, gives auth= to a call that `mcpkit run` does not "
+                'use, so anyone would be let in. Move it to Server(..., http={"auth": ...}).'
+            )
 
 
 def _import(path: Path) -> ModuleType:

@@ -167,7 +167,7 @@ def _work(
 
     try:
         plugins().transport(transport).prepare()
-        server = load_server(target)
+        server = load_server(target, transport)
         grace = server.endpoint.shutdown_grace
         link.send((True, ""))
         link.recv()

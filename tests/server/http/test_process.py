@@ -118,6 +118,20 @@ def test_a_port_in_use(url, project, flags):
     assert "already in use" in done.stderr
 
 
+@pytest.mark.parametrize("flags", [(), ("--workers", 2)])
+def test_run_does_not_drop_the_auth_of_a_file_s_own_start(project, flags):
+    (project / "s.py").write_text(
+        "from mcpkit import Server\n"
+        "from mcpkit.server.auth import Auth, StaticTokens\n"
+        "server = Server('s')\n"
+        "if __name__ == '__main__':\n"
+        "    server.run('http', auth=Auth(StaticTokens({'t' * 32: 'me'})))\n"
+    )
+    done = run_cli("run", "s.py", "--transport", "http", "--port", 0, *flags)
+    assert done.returncode == 1
+    assert "line 5, gives auth=" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("flags", "status", "cure"),
     [
