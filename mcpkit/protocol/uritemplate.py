@@ -7,6 +7,8 @@ from collections.abc import Container
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from pydantic_core import from_json
+
 MAX_URI_LENGTH = 8192
 
 _EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
@@ -89,8 +91,10 @@ class UriTemplate:
 
         Raises UnicodeDecodeError if an escape is not UTF-8.
         """
+        if len(uri) > MAX_URI_LENGTH:
+            return None
         uri, raw = self._take_query(uri) if self._query else (uri, {})
-        if len(uri) > MAX_URI_LENGTH or not self._match_parts(uri, raw):
+        if not self._match_parts(uri, raw):
             return None
         separators = {part.name: part.separator for part in self._parts}
         values: dict[str, str | list[str]] = {}
@@ -98,7 +102,7 @@ class UriTemplate:
             values[name] = whole = unquote(text, errors="strict")
             if len(whole) > self._max_lengths.get(name, len(whole)):
                 return None
-            if name in lists and not whole.startswith("["):
+            if name in lists and not is_json_array(whole):
                 items = text.split(separators.get(name, ",")) if text else []
                 values[name] = [unquote(item, errors="strict") for item in items]
         return values
@@ -143,6 +147,14 @@ class UriTemplate:
                 position = max(ends, key=lambda end: (uri.startswith(following, end), end))
                 raw[part.name] = uri[begin:position]
         return True
+
+
+def is_json_array(text: str) -> bool:
+    """Whether a list is written as JSON; `[draft],final` is two plain items."""
+    try:
+        return text.lstrip().startswith("[") and isinstance(from_json(text), list)
+    except ValueError:
+        return False
 
 
 def _starts(part: _Part, uri: str, ends: set[int]) -> set[int]:

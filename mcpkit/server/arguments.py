@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, Protocol
 
 from pydantic_core import ValidationError, from_json, to_json
 
 from mcpkit.errors import McpkitError
 from mcpkit.protocol.messages import Json
-from mcpkit.protocol.schemas import json_types
+from mcpkit.protocol.schemas import json_types, resolve
+from mcpkit.protocol.uritemplate import is_json_array
 from mcpkit.server.plain_types import plain_arguments
 from mcpkit.server.signature import Signature
 from mcpkit.support.text import quoted, shorten, suggestion
 
 MAX_PROBLEMS = 8
+# pydantic lists all of its findings or none, at about a kilobyte each.
+MAX_FINDINGS = 10_000
+LARGE_BYTES = 32 * 1024
 
 
 class ArgumentError(McpkitError):
@@ -42,15 +47,27 @@ class TypedArguments:
             found = described_arguments(signature, descriptions, ignore_extra)
         self.schema, validator = found
         self.properties: Json = self.schema["properties"]
+        self._validator = validator
         self._validate = validator.validate_json
+
+    @cached_property
+    def _validate_large(self) -> Any:
+        """Stops at a collection's first wrong item, since each finding takes 100 times its size."""
+        rebuild, (core, *rest) = self._validator.__reduce__()[:2]
+        return rebuild(_failing_fast(core), *rest).validate_json
 
     def check(self, arguments: Json) -> dict[str, Any]:
         # Through JSON, so that strict types work and the function gets values of its own.
         data = to_json(arguments)
-        if b"true" in data or b"false" in data:
-            _refuse_booleans_as_numbers(arguments, self.schema, "")
+        # pydantic would read true as 1, and `delete(id=true)` must not delete the first note.
+        if (b"true" in data or b"false" in data) and (
+            found := _misplaced_boolean(arguments, self.schema, self.schema)
+        ):
+            path, value = found
+            raise ArgumentError(f"{path[1:]}: should be a number (got {str(value).lower()}).")
         try:
-            values: dict[str, Any] = self._validate(data)
+            validate = self._validate if len(data) < LARGE_BYTES else self._validate_large
+            values: dict[str, Any] = validate(data)
             return values
         except ValidationError as error:
             decoded = decode_embedded_json(arguments, self.schema)
@@ -62,7 +79,7 @@ class TypedArguments:
         """The same for arguments that can only be text, where a list may be written `1,2`."""
         prepared = dict(arguments)
         for name, value in arguments.items():
-            if isinstance(value, str) and self.takes_list(name) and value.lstrip()[:1] != "[":
+            if isinstance(value, str) and self.takes_list(name) and not is_json_array(value):
                 value = [item.strip() for item in value.split(",")] if value else []
             if isinstance(value, list) and self.takes_list(name):
                 item_schema = self.properties[name].get("items")
@@ -73,6 +90,18 @@ class TypedArguments:
     def takes_list(self, name: str) -> bool:
         types = json_types(self.properties.get(name), self.schema) or ()
         return "array" in types and "string" not in types
+
+
+def _failing_fast(core: Any) -> Any:
+    if type(core) in (list, tuple):
+        return type(core)(map(_failing_fast, core))
+    if type(core) is not dict:
+        return core
+    kind = core.get("type")
+    data = ("default", "expected", "members", "metadata") if type(kind) is str else ()
+    copy = {key: part if key in data else _failing_fast(part) for key, part in core.items()}
+    collection = kind in ("list", "tuple", "set", "frozenset", "dict")
+    return copy | {"fail_fast": True} if collection else copy
 
 
 def first_sentence(error: Exception) -> str:
@@ -92,23 +121,37 @@ def _decoded(value: Any, schema: Any, root: Json) -> Any:
     return value
 
 
-def _refuse_booleans_as_numbers(value: Any, schema: Any, path: str) -> None:
-    # pydantic would read true as 1, and `delete(id=true)` must not delete the first note.
-    if not isinstance(schema, dict):
-        return
+def _misplaced_boolean(value: Any, schema: Any, root: Json) -> tuple[str, bool] | None:
+    """The path and value of a boolean that stands where only a number can."""
+    if not isinstance(schema, dict) or not isinstance(value, bool | dict | list):
+        return None
     if isinstance(value, bool):
-        if (json_types(schema, schema) or {"boolean"}) - {"null"} <= {"integer", "number"}:
-            raise ArgumentError(f"{path}: should be a number (got {str(value).lower()}).")
-    elif isinstance(value, dict):
-        for key, child in schema.get("properties", {}).items():
-            _refuse_booleans_as_numbers(value.get(key), child, f"{path}.{key}".lstrip("."))
-    elif isinstance(value, list) and "items" in schema:
-        for index, item in enumerate(value):
-            _refuse_booleans_as_numbers(item, schema["items"], f"{path}[{index}]")
+        types = json_types(schema, root) or {"boolean"}
+        return ("", value) if types & {"integer", "number"} and "boolean" not in types else None
+    if "$ref" in schema:
+        return _misplaced_boolean(value, resolve(schema["$ref"], root), root)
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        kind = "object" if isinstance(value, dict) else "array"
+        fitting = [option for option in options if kind in (json_types(option, root) or [kind])]
+        # Trying several would take exponential time on a recursive union.
+        return _misplaced_boolean(value, fitting[0], root) if len(fitting) == 1 else None
+    if isinstance(value, dict):
+        known, rest = schema.get("properties", {}), schema.get("additionalProperties")
+        for key, item in value.items():
+            if found := _misplaced_boolean(item, known.get(key, rest), root):
+                return f".{shorten(key, 60)}{found[0]}", found[1]
+        return None
+    first, rest = schema.get("prefixItems", ()), schema.get("items")
+    for index, item in enumerate(value):
+        if found := _misplaced_boolean(item, first[index] if index < len(first) else rest, root):
+            return f"[{index}]{found[0]}", found[1]
+    return None
 
 
 def describe(error: ValidationError, schema: Json) -> str:
     """pydantic's findings as short plain lines."""
+    if error.error_count() > MAX_FINDINGS:
+        return f"{error.error_count():,} values do not fit. Send a few of them to see why."
     problems: dict[str, None] = {}
     for detail in error.errors(include_url=False)[: MAX_PROBLEMS * 4]:
         path, holder = _locate(detail["loc"], schema, detail["type"] == "extra_forbidden")

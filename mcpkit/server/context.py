@@ -16,6 +16,7 @@ from typing_extensions import TypeVar
 from mcpkit.protocol.content import Message, present
 from mcpkit.protocol.messages import Json, RequestId, notification
 from mcpkit.protocol.names import LOG_LEVEL_KEY, LOG_LEVELS, LogLevel
+from mcpkit.support.backend import declare_backend
 from mcpkit.support.loop import threadsafe_caller
 
 if TYPE_CHECKING:
@@ -184,9 +185,9 @@ class Context(Generic[State]):
 
     def gather(self, *questions: Question[Any]) -> Question[tuple[Any, ...]]:
         """Ask several questions in one round."""
-        from mcpkit.server.questions import together
+        from mcpkit.server.questions import Together
 
-        return together(questions)
+        return Together(self._recording(), questions)
 
     @overload
     def once(self, fn: Callable[..., Awaitable[T]], /, *args: Any) -> Question[T]: ...
@@ -197,6 +198,12 @@ class Context(Generic[State]):
         from mcpkit.server.questions import Step
 
         return Step(self._recording(), fn, args, self._in_thread if self._threaded else None)
+
+    def run_async(self, fn: Callable[..., Awaitable[T]], /, *args: Any) -> T:
+        """From a plain `def`, run `fn(*args)` on the server's event loop, and wait for it."""
+        from mcpkit.server.from_thread import run_on_loop
+
+        return run_on_loop(self, fn, args)
 
     def _recording(self) -> Replay:
         if self._replay is None:
@@ -216,15 +223,26 @@ class Context(Generic[State]):
             time.sleep(0.02)
         taken = threading.Event()
         with suppress(RuntimeError):  # The loop has closed.
-            self._on_loop(self._notify, message)
+            self._on_loop(self._notify_in_callback, message)
             self._on_loop(taken.set)
             taken.wait(5)
         return Sent()
 
+    def _notify_in_callback(self, message: bytes) -> None:
+        declare_backend()
+        self._notify(message)
+
     async def _in_thread(self, job: Callable[[], T]) -> T:
         """Run `job` on this request's thread, which all its sync steps share."""
         if self._worker is None:
-            self._worker = await self._endpoint.threads.borrow()
+            worker = await self._endpoint.threads.borrow()
+            # `_end` gives back one worker, once; a call's own tasks may come late, or together.
+            if self._ended or self._worker is not None:
+                try:
+                    return await worker.run(contextvars.copy_context(), job)
+                finally:
+                    self._endpoint.threads.give_back(worker)
+            self._worker = worker
         return await self._worker.run(contextvars.copy_context(), job)
 
     async def _after_thread_work(self, job: Callable[[], object], timeout: float) -> None:

@@ -118,7 +118,7 @@ def decorate(kind: Kind, fn: Any, options: Mapping[str, Any], then: Register | N
     if not callable(target):
         cure = f"Write @{kind}(name={fn!r})." if isinstance(fn, str) else "Put it on a function."
         raise DefinitionError(f"@{kind} was given a {type(fn).__name__}. {cure}")
-    mark = Mark(kind, options, _enclosing_names(target))
+    mark = Mark(kind, options, enclosing_names(target))
     kept = [old for old in _marks(target) if _slot(old) != _slot(mark)]
     try:
         setattr(target, _MARKS, (*kept, mark))
@@ -144,7 +144,7 @@ def _marks(value: Any) -> tuple[Mark, ...]:
     return marks if type(marks) is tuple else ()
 
 
-def _enclosing_names(fn: Any) -> dict[str, Any]:
+def enclosing_names(fn: Any) -> dict[str, Any]:
     qualname = getattr(fn, "__qualname__", "")
     names: dict[str, Any] = {}
     frame: FrameType | None = sys._getframe() if "." in qualname else None

@@ -18,6 +18,7 @@ from mcpkit.server.decorators import Mark
 from mcpkit.server.docstrings import split_docstring
 from mcpkit.server.function import Function
 from mcpkit.server.request import Request, Result
+from mcpkit.support.loop import sole_error
 from mcpkit.support.threads import ThreadsExhaustedError
 
 if TYPE_CHECKING:
@@ -135,8 +136,9 @@ class FunctionFeature(Feature):
         if is_cancellation(error):
             raise error
         cause = error
-        while isinstance(cause, BaseExceptionGroup) and len(cause.exceptions) == 1:
-            cause = cause.exceptions[0]
+        meant = (ToolError, ProtocolError, ThreadsExhaustedError)
+        if isinstance(error, BaseExceptionGroup) and error.split(meant)[1] is None:
+            cause = sole_error(error)
         if isinstance(cause, ToolError | ProtocolError):
             return cause
         if isinstance(cause, ThreadsExhaustedError):
@@ -160,9 +162,10 @@ def _only_needs_input(error: BaseException) -> bool:
 
 def is_cancellation(error: BaseException) -> bool:
     """Whether this task is being cancelled, as opposed to one that the function awaited."""
-    if isinstance(error, GeneratorExit):
-        return True
-    cancelled = anyio.get_cancelled_exc_class()
+    try:
+        cancelled = anyio.get_cancelled_exc_class()
+    except RuntimeError:
+        return True  # The loop is gone, and the coroutine is being collected.
     if isinstance(error, BaseExceptionGroup):
         return error.subgroup(cancelled) is not None
     if not isinstance(error, cancelled):
@@ -174,6 +177,8 @@ def is_cancellation(error: BaseException) -> bool:
 
 
 def report_crash(error: BaseException, request: Request, label: str) -> None:
+    if type(error).__name__ == "NoEventLoopError":
+        error.add_note("In a plain def, call async code with ctx.run_async(fn, *args).")
     log.error("%s failed", label, exc_info=error)
     if request._caller.on_crash is not None:
         request._caller.on_crash(request.id, error)

@@ -6,7 +6,7 @@ import contextvars
 import inspect
 import logging
 from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack
 from functools import partial
 from types import CoroutineType
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 import anyio
 
 from mcpkit.server.context import Context
+from mcpkit.server.lifespan import as_manager
 from mcpkit.server.signature import EMPTY, Signature
 
 log = logging.getLogger("mcpkit.server")
@@ -36,13 +37,10 @@ class Function:
         if fn in _within:
             raise signature.error("it depends on itself. Break the circle of Depends.")
         self._threaded = thread and not signature.is_async
-        self._manager: Callable[..., Any] | None = None
+        self._yields = inspect.isgeneratorfunction(signature.code)
         if inspect.isasyncgenfunction(signature.code):
-            self._manager = fn if _is_manager(fn) else asynccontextmanager(fn)
-            self._threaded = False
-        elif inspect.isgeneratorfunction(signature.code):
-            self._manager = fn if _is_manager(fn) else contextmanager(fn)
-        if self._manager and not _within:
+            self._yields, self._threaded = True, False
+        if self._yields and not _within:
             raise signature.error("it is a generator. Return a list, and report with ctx.progress.")
         self._dependencies = {
             name: Function(dependency, names, thread, (*_within, fn))
@@ -87,7 +85,7 @@ class Function:
         for name, dependency in self._dependencies.items():
             values[name] = await dependency._provide(injection)
         positional = [values.pop(p.name, p.default) for p in self.signature.positional]
-        return partial(self._manager or self.fn, *positional, **values)
+        return partial(self.fn, *positional, **values)
 
     async def _provide(self, injection: _Injection) -> Any:
         for fn, value in injection.provided:
@@ -96,9 +94,9 @@ class Function:
         offered, ctx = injection.arguments, injection.ctx
         wanted = {p.name: offered[p.name] for p in self.signature.arguments if p.name in offered}
         make = await self._bind(wanted, injection)
-        if self._manager is None:
+        if not self._yields:
             value = await self._run(make, ctx)
-        elif hasattr(manager := make(), "__aenter__"):
+        elif hasattr(manager := as_manager(make()), "__aenter__"):
             value = await injection.teardown.enter_async_context(_Shielded(manager))
         elif self._threaded:
             value = await _enter_in_thread(manager, ctx, injection.teardown)
@@ -107,14 +105,6 @@ class Function:
             injection.teardown.push(lambda *error: manager.__exit__(*error) and False)
         injection.provided.append((self.fn, value))
         return value
-
-
-def _is_manager(fn: Any) -> bool:
-    """Whether a generator function already wears `contextmanager`."""
-    while isinstance(fn, partial):
-        fn = fn.func
-    fn = fn if inspect.isroutine(fn) else fn.__call__
-    return not (inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn))
 
 
 class _Injection:

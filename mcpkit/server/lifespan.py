@@ -24,6 +24,13 @@ log = logging.getLogger("mcpkit.server")
 CLEANUP_SECONDS = 10.0
 
 
+def as_manager(made: Any) -> Any:
+    """A generator as a context manager. Decorators hide whether a function makes one."""
+    if inspect.isasyncgen(made):
+        return asynccontextmanager(lambda: made)()
+    return contextmanager(lambda: made)() if inspect.isgenerator(made) else made
+
+
 class _Run:
     """A task of its own enters and leaves the lifespan, whichever tasks come and go."""
 
@@ -63,10 +70,6 @@ class Lifespan:
         self.services: list[Callable[[], AbstractAsyncContextManager[object]]] = []
         if fn is not None and not callable(fn):
             raise DefinitionError("lifespan must be a generator function, or a context manager's.")
-        if inspect.isasyncgenfunction(fn):
-            fn = asynccontextmanager(fn)
-        elif inspect.isgeneratorfunction(fn):
-            fn = contextmanager(fn)
         self._fn = fn
         self._server = server
         self._runs: dict[int, _Run] = {}
@@ -84,7 +87,7 @@ class Lifespan:
             takes_server = any(
                 p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters
             )
-            value = self._fn(self._server) if takes_server else self._fn()
+            value = as_manager(self._fn(self._server) if takes_server else self._fn())
             if hasattr(value, "__aenter__"):
                 value = await stack.enter_async_context(value)
             elif hasattr(value, "__enter__"):

@@ -29,3 +29,5 @@ class Limits:
         for name, value in vars(self).items():
             if not isinstance(value, int | float) or not 0 < value < float("inf"):
                 raise DefinitionError(f"The limit {name} must be a number above 0, not {value!r}.")
+            if type(getattr(Limits, name)) is int and not isinstance(value, int):
+                raise DefinitionError(f"The limit {name} must be an int, not {value!r}.")

@@ -38,6 +38,11 @@ class Mount:
             raise DefinitionError(
                 f"{self._failure}: a prefix takes only ASCII letters, digits, '_', '-' or '.'."
             )
+        if child.http_options.get("auth") not in (None, parent.http_options.get("auth")):
+            raise DefinitionError(
+                f"{self._failure}: only the outer server's auth applies, so its own would be lost. "
+                f'Give {parent.name!r} the same one, as Server(..., http={{"auth": auth}}).'
+            )
         with _lock:
             if _contains(child, parent):
                 raise DefinitionError(f"{self._failure}: it would then contain itself.")

@@ -7,18 +7,19 @@ far faster than jsonschema. Keywords that pydantic does not generate are not enf
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
-from pydantic_core import SchemaValidator
+from pydantic_core import SchemaError, SchemaValidator
 
 from mcpkit.protocol.messages import Json
 
 _NUMBER = {"minimum": "ge", "maximum": "le", "exclusiveMinimum": "gt", "exclusiveMaximum": "lt"}
 # For each JSON type: pydantic-core's name for it, and for its keywords.
 _TYPES = {
-    "integer": ("int", _NUMBER),
+    "integer": ("int", _NUMBER | {"multipleOf": "multiple_of"}),
     "number": ("float", _NUMBER),
-    "string": ("str", {"minLength": "min_length", "maxLength": "max_length", "pattern": "pattern"}),
+    "string": ("str", {"minLength": "min_length", "maxLength": "max_length"}),
     "boolean": ("bool", {}),
     "null": ("none", {}),
     "array": ("list", {"minItems": "min_length", "maxItems": "max_length"}),
@@ -32,7 +33,7 @@ def output_validator(schema: Json) -> SchemaValidator:
         for name, body in schema.get("$defs", {}).items()
     ]
     core: Any = {"type": "definitions", "schema": core_schema(schema), "definitions": definitions}
-    return SchemaValidator(core, {"strict": True, "regex_engine": "python-re"})
+    return SchemaValidator(core, {"strict": True})
 
 
 def core_schema(schema: Any) -> Any:
@@ -52,7 +53,9 @@ def core_schema(schema: Any) -> Any:
         return {"type": "any"}
     name, keywords = _TYPES[schema["type"]]
     core = {"type": name} | {ours: schema[key] for key, ours in keywords.items() if key in schema}
-    if name == "list" and "prefixItems" not in schema:
+    if name == "str" and "pattern" in schema:
+        core |= _pattern(schema["pattern"])
+    elif name == "list" and "prefixItems" not in schema:
         core["items_schema"] = core_schema(schema.get("items"))
     elif name == "dict" and "properties" not in schema:
         core["values_schema"] = core_schema(schema.get("additionalProperties"))
@@ -67,6 +70,16 @@ def core_schema(schema: Any) -> Any:
             for key, field in schema["properties"].items()
         }
         extra = "forbid" if schema.get("additionalProperties") is False else "ignore"
-        config = {"strict": True, "regex_engine": "python-re"}
+        config = {"strict": True}
         return {"type": "typed-dict", "fields": fields, "extra_behavior": extra, "config": config}
     return core
+
+
+def _pattern(pattern: str) -> Json:
+    """Rust's engine takes linear time and knows Unicode classes; only Python's looks around."""
+    for engine in ("rust-regex", "python-re"):
+        core: Any = {"type": "str", "pattern": pattern, "regex_engine": engine}
+        with suppress(SchemaError):
+            SchemaValidator(core)
+            return dict(core)
+    return {}

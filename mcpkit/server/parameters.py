@@ -12,6 +12,7 @@ from pydantic_core import from_json, to_jsonable_python
 from typing_extensions import TypedDict
 
 from mcpkit.protocol.messages import Json, encode
+from mcpkit.protocol.schemas import subschemas
 from mcpkit.server.arguments import first_sentence
 from mcpkit.server.schema import adapter_for, json_schema, without_null
 from mcpkit.server.signature import EMPTY, Parameter, Signature
@@ -39,7 +40,7 @@ def _publish_default(properties: Json, parameter: Parameter) -> None:
         return
     if default is None:
         properties[parameter.name] = without_null(field)
-    elif not field.get("writeOnly"):
+    elif not any(part.get("writeOnly") for part in subschemas(field)):
         with suppress(ValueError, TypeError):
             field["default"] = from_json(encode(to_jsonable_python(default)))
 

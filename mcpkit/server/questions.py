@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Generator, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
 
+import anyio
 from pydantic import TypeAdapter
 from pydantic_core import ValidationError, to_json
 
@@ -16,6 +18,7 @@ from mcpkit.protocol.content import Message, content_from_wire
 from mcpkit.protocol.messages import Json, decode, encode
 from mcpkit.protocol.names import MISSING_CAPABILITY
 from mcpkit.server.arguments import describe
+from mcpkit.server.decorators import enclosing_names
 from mcpkit.server.replay import InputNeeded, Replay, digest
 from mcpkit.server.request import invalid_params
 from mcpkit.server.schema import adapter_for, json_schema
@@ -36,12 +39,15 @@ _CONFIRMATION = {
     "required": ["confirm"],
 }
 _FORM_FORMATS = ("email", "uri", "date", "date-time")
+# Inside a step, what its names start with. A replay skips it, which must not renumber the rest.
+_in_step = ContextVar("in_step", default="")
 
 
 class Question(Generic[T]):
     """An answer to come. Await it; in a plain `def`, call `wait()`."""
 
-    def __init__(self, resolve: Callable[[], T]) -> None:
+    def __init__(self, replay: Replay, resolve: Callable[[], T]) -> None:
+        self._replay = replay
         self._resolve = resolve
 
     def wait(self) -> T:
@@ -50,8 +56,17 @@ class Question(Generic[T]):
     async def _awaited(self) -> T:
         return self.wait()
 
+    async def _sparing_steps(self) -> T:
+        try:
+            return await self._awaited()
+        except InputNeeded:
+            # A step in another task would go unrecorded, and so run again.
+            while self._replay.running and not _in_step.get():
+                await next(iter(self._replay.running)).wait()
+            raise
+
     def __await__(self) -> Generator[Any, None, T]:
-        return self._awaited().__await__()
+        return self._sparing_steps().__await__()
 
     def __bool__(self) -> bool:
         # Otherwise a forgotten `await` would count as a yes.
@@ -77,7 +92,7 @@ def _question(
 ) -> Question[T]:
     method, needs = _KINDS[kind]
     question = decode(encode({"method": method, "params": params}))
-    name = replay.unique(key or f"{kind}-{digest(question)[:8]}")
+    name = replay.unique(_in_step.get() + (key or f"{kind}-{digest(question)[:8]}"))
 
     def resolve() -> T:
         if not supports(replay.capabilities, kind):
@@ -95,20 +110,32 @@ def _question(
             problem = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise invalid_params(f"The answer to {name!r} does not fit: {problem}") from None
 
-    return Question(resolve)
+    return Question(replay, resolve)
 
 
-def together(questions: Sequence[Question[Any]]) -> Question[tuple[Any, ...]]:
-    def resolve() -> tuple[Any, ...]:
+class Together(Question[tuple[Any, ...]]):
+    def __init__(self, replay: Replay, questions: Sequence[Question[Any]]) -> None:
+        self._replay = replay
+        self._questions = questions
+
+    def wait(self) -> tuple[Any, ...]:
         answers = []
-        for question in questions:
+        for question in self._questions:
             with suppress(InputNeeded):
                 answers.append(question.wait())
-        if len(answers) < len(questions):
+        return self._whole(answers)
+
+    async def _awaited(self) -> tuple[Any, ...]:
+        answers = []
+        for question in self._questions:
+            with suppress(InputNeeded):
+                answers.append(await question._awaited())
+        return self._whole(answers)
+
+    def _whole(self, answers: list[Any]) -> tuple[Any, ...]:
+        if len(answers) < len(self._questions):
             raise InputNeeded
         return tuple(answers)
-
-    return Question(resolve)
 
 
 def _accepted(response: Json) -> bool:
@@ -218,6 +245,16 @@ def roots(replay: Replay, key: str | None) -> Question[list[str]]:
     return _question(replay, "roots", {}, read, key)
 
 
+_cached_adapter = lru_cache(maxsize=256)(adapter_for)
+
+
+def _step_adapter(hint: Any) -> TypeAdapter[Any]:
+    try:
+        return _cached_adapter(hint)
+    except TypeError:  # It cannot be hashed.
+        return adapter_for(hint)
+
+
 class Step(Question[Any]):
     """A call whose result is recorded. Each run gets it back as the function's return type."""
 
@@ -232,33 +269,62 @@ class Step(Question[Any]):
         self._name = getattr(named, "__qualname__", type(named).__qualname__)
         # The line tells lambdas apart, should a replay take another branch.
         line = named.__code__.co_firstlineno if self._name.endswith("<lambda>") else ""
-        self._key = replay.unique(f"{self._name}{line}")
-        self._steps = replay.steps
+        self._key = replay.unique(f"{_in_step.get()}{self._name}{line}")
+        self._replay, self._steps = replay, replay.steps
         self._job = partial(fn, *args)
         self._in_thread = None if inspect.iscoroutinefunction(fn) else in_thread
         try:
-            self._adapter: TypeAdapter[Any] = adapter_for(Signature(fn, {}).returns())
+            self._adapter: TypeAdapter[Any] = _step_adapter(
+                Signature(fn, enclosing_names(fn)).returns()
+            )
         except Exception:
-            self._adapter = adapter_for(Any)
+            self._adapter = _step_adapter(Any)
+
+    @contextmanager
+    def _inside(self) -> Iterator[None]:
+        token = _in_step.set(f"{digest(self._key)[:8]}-")
+        try:
+            yield
+        finally:
+            _in_step.reset(token)
+
+    def _is_due(self) -> bool:
+        if self._key in self._steps:
+            return False
+        if self._replay.pending and not _in_step.get():
+            raise InputNeeded  # The run is stopping, and might end before the step does.
+        return True
 
     def wait(self) -> Any:
-        if self._key not in self._steps:
-            if inspect.iscoroutinefunction(self._job):
+        if self._is_due():
+            with self._inside():
+                value = self._job()
+            if inspect.iscoroutine(value):
+                value.close()
                 raise DefinitionError(
                     f"{self._name} is async, so await ctx.once from an async def."
                 )
-            self._record(self._job())
-        return self._adapter.validate_json(encode(self._steps[self._key]))
+            self._record(value)
+        data = encode(self._steps[self._key])
+        return self._adapter.validate_json(data, by_alias=False, by_name=True)
 
     async def _awaited(self) -> Any:
-        if self._key not in self._steps:
-            value = await self._in_thread(self._job) if self._in_thread else self._job()
-            self._record(await value if inspect.isawaitable(value) else value)
+        if self._is_due():
+            self._replay.running.add(ended := anyio.Event())
+            try:
+                with self._inside():
+                    value = await self._in_thread(self._job) if self._in_thread else self._job()
+                    self._record(await value if inspect.isawaitable(value) else value)
+            finally:
+                self._replay.running.remove(ended)
+                ended.set()
         return self.wait()
 
     def _record(self, value: Any) -> None:
         try:
-            self._steps[self._key] = decode(self._adapter.dump_json(value, by_alias=True))
+            # By name, since a field may be written under one alias and read under another.
+            data = self._adapter.dump_json(value, by_alias=False, round_trip=True)
+            self._steps[self._key] = decode(data)
         except (ValueError, ProtocolError) as error:
             raise DefinitionError(
                 f"ctx.once cannot record what {self._name} returned. Return plain data or a model."

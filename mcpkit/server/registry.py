@@ -23,6 +23,7 @@ _CHANGES: dict[Listing, str] = {
     "resourceTemplates": LIST_CHANGES["resourcesListChanged"],
 }
 _MAX_CACHED = 1024
+_MAX_CACHED_CURSOR = 1024
 
 
 class Registry:
@@ -104,6 +105,8 @@ class Registry:
         def build() -> bytes:
             return self.cut_page(listing, *self.visible(listing, scopes), cursor)
 
+        if cursor and len(cursor) > _MAX_CACHED_CURSOR:  # The client chooses its length.
+            return build()
         page: bytes = self._cached(("page", listing, scopes, cursor), build)
         return page
 

@@ -7,6 +7,8 @@ from collections import Counter
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
+import anyio
+
 from mcpkit.protocol.messages import Json
 from mcpkit.server.request import Request, invalid_params, member, principal
 from mcpkit.support.text import quoted
@@ -38,6 +40,8 @@ class Replay:
                 self._answers[key] = [asked, responses[key]]
         self._responses = responses
         self._counts: Counter[str] = Counter()
+        # One for each `ctx.once` step that is under way, set when it ends.
+        self.running: set[anyio.Event] = set()
 
     @classmethod
     def of(cls, request: Request, endpoint: Dispatcher) -> Replay:

@@ -99,7 +99,7 @@ class Output:
         hint = signature.returns()
         choices = alternatives(hint)
         if all(choice in _UNSTRUCTURED for choice in choices) or any(
-            mentions(choice, _is_content_type) for choice in choices
+            mentions(choice, _has_no_schema) for choice in choices
         ):
             return
         try:
@@ -152,12 +152,16 @@ class Output:
             isError=whole.is_error or None,
             _meta=whole.meta,
         )
-        if whole.structured_content is not None or (self.schema and not whole.is_error):
+        if whole.structured_content is not None or not (self.schema is None or whole.is_error):
             data = (encode if whole.is_error else self._encode)(whole.structured_content)
             result["structuredContent"] = from_json(data)
             result["content"] = result["content"] or _blocks([result["structuredContent"]])
         return from_json(encode(result))  # type: ignore[no-any-return]
 
 
-def _is_content_type(hint: Any) -> bool:
-    return isinstance(hint, type) and issubclass(hint, (*_CONTENT, ToolResult))
+def _has_no_schema(hint: Any) -> bool:
+    """Content; and `BaseModel` itself, for which pydantic would send every model as `{}`."""
+    return isinstance(hint, type) and (
+        issubclass(hint, (*_CONTENT, ToolResult))
+        or (hint.__module__, hint.__name__) == ("pydantic.main", "BaseModel")
+    )

@@ -7,13 +7,15 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from enum import Flag
+from types import SimpleNamespace
 from typing import Any, Literal
 
 from pydantic import ConfigDict, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from mcpkit.protocol.messages import Json
-from mcpkit.protocol.schemas import map_subschemas, subschemas
+from mcpkit.protocol.schemas import json_types, map_subschemas, subschemas
 
 Mode = Literal["validation", "serialization"]
 
@@ -36,6 +38,20 @@ class _Generator(GenerateJsonSchema):
     def sort(self, value: Json, parent_key: str | None = None) -> Json:
         return value
 
+    def enum_schema(self, schema: Any) -> Json:
+        found = super().enum_schema(schema)
+        if issubclass(schema["cls"], Flag):  # Its members combine into values that are not listed.
+            found = {key: value for key, value in found.items() if key not in ("enum", "const")}
+        return found
+
+    def ser_schema(self, schema: Any) -> Json | None:
+        # pydantic takes a serializer with no return hint to keep the type, which few do.
+        module = str(getattr(schema.get("function"), "__module__", ""))
+        unhinted = schema["type"] == "function-plain" and "return_schema" not in schema
+        if unhinted and module.partition(".")[0] not in ("pydantic", "pydantic_extra_types"):
+            return {}
+        return super().ser_schema(schema)
+
 
 @contextmanager
 def _accepting_typing_typeddict() -> Iterator[None]:
@@ -44,10 +60,15 @@ def _accepting_typing_typeddict() -> Iterator[None]:
     if sys.version_info >= (3, 12):
         yield
         return
-    from pydantic._internal import _generate_schema as generator
+    try:
+        from pydantic._internal import _generate_schema as generator
+    except ImportError:
+        generator = SimpleNamespace()  # type: ignore[assignment]
 
+    # Should the flag go, pydantic's own refusal names the cure.
     with _building:
-        before, generator._SUPPORTS_TYPEDDICT = generator._SUPPORTS_TYPEDDICT, True
+        before = getattr(generator, "_SUPPORTS_TYPEDDICT", False)
+        generator._SUPPORTS_TYPEDDICT = True
         try:
             yield
         finally:
@@ -107,6 +128,8 @@ class _Inliner:
         if name in self._definitions and (force or self._inlines(name)):
             del rest["$ref"]
             rest = _merge(self._expand(self._definitions[name], force), rest)
+        if json_types(rest.get("propertyNames"), rest) not in (None, {"string"}):
+            del rest["propertyNames"]  # Keys are text in JSON, so no key could meet it.
         return self._tidy(rest) if self._tidy else rest
 
     def _inlines(self, name: str) -> bool:

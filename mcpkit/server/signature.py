@@ -7,6 +7,7 @@ import inspect
 import sys
 import typing
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
@@ -106,8 +107,8 @@ class Signature:
         if parameter.kind is parameter.POSITIONAL_ONLY:
             self.positional.append(Parameter(name, Any, parameter.default))
         annotation, missing = self._resolve(parameter.annotation, f"parameter {name!r}")
-        extras = get_args(annotation)[1:] if get_origin(annotation) is Annotated else ()
-        markers = [extra for extra in (*extras, parameter.default) if isinstance(extra, Depends)]
+        extras = (*_extras(annotation), parameter.default)
+        markers = [extra for extra in extras if isinstance(extra, Depends)]
         if markers:
             self.dependencies[name] = markers[-1]._fn
         elif any((get_origin(option) or option) is Context for option in alternatives(annotation)):
@@ -177,10 +178,45 @@ def alternatives(annotation: Any) -> list[Any]:
         return alternatives(get_args(annotation)[0])
     if origin in (typing.Union, UnionType):
         return [option for part in get_args(annotation) for option in alternatives(part)]
-    if type(annotation).__name__ == "TypeAliasType":
-        return alternatives(annotation.__value__)
+    if _is_alias(annotation):
+        return alternatives(_aliased(annotation))
     return [annotation]
 
 
+def _is_alias(annotation: Any) -> bool:
+    return type(get_origin(annotation) or annotation).__name__ == "TypeAliasType"
+
+
+def _aliased(alias: Any) -> Any:
+    """What a `type` statement stands for, with its parameters filled in where that is possible."""
+    origin = get_origin(alias) or alias
+    try:
+        value = origin.__value__
+    except NameError:
+        return _Unresolved  # pydantic reports it, with the name.
+    given = dict(zip(origin.__type_params__, get_args(alias), strict=False))
+    if isinstance(value, typing.TypeVar):
+        return given.get(value, value)
+    with suppress(AttributeError, KeyError, TypeError):
+        return value[tuple(given[each] for each in value.__parameters__)] if given else value
+    return value
+
+
+def _extras(annotation: Any) -> tuple[Any, ...]:
+    """What `Annotated` adds to a type, also through aliases; innermost first."""
+    if get_origin(annotation) is Annotated:
+        inner, *extras = get_args(annotation)
+        return (*_extras(inner), *extras)
+    return _extras(_aliased(annotation)) if _is_alias(annotation) else ()
+
+
 def mentions(annotation: Any, wanted: Callable[[Any], bool]) -> bool:
-    return wanted(annotation) or any(mentions(part, wanted) for part in get_args(annotation))
+    parts, followed = [annotation], []
+    for part in parts:
+        if wanted(part):
+            return True
+        parts += get_args(part)
+        if _is_alias(part) and (alias := get_origin(part) or part) not in followed:
+            followed.append(alias)
+            parts.append(_aliased(alias))
+    return False

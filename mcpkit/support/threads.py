@@ -7,6 +7,7 @@ keeps its slot and delays the process's exit.
 from __future__ import annotations
 
 import contextvars
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -55,6 +56,9 @@ class Worker:
         def job() -> None:
             settle: Callable[[Any], None]
             try:
+                # Or `anyio.run` would refuse to start here, believing that a loop is running.
+                if sniffio := sys.modules.get("sniffio"):
+                    context.run(sniffio.current_async_library_cvar.set, None)
                 settle, value = outcome.resolve, context.run(fn)
             except BaseException as error:
                 settle, value = outcome.fail, error  # type: ignore[assignment]

@@ -103,6 +103,7 @@ class _Connection:
                 self._take(self._framer.finish())
             await self._finish()
         finally:
+            self._queue.clear()
             for worker in self._workers:
                 worker.task.cancel()
             self._outbox.abort()
@@ -174,12 +175,22 @@ class _Connection:
                 self._workers.add(self._context.copy().run(_Worker, self._work))
 
     async def _work(self, worker: _Worker) -> None:
+        called: Promise[None] | None = None
         try:
             while True:
                 if not await self._empty_queue(worker) or len(self._spare) >= _SPARE_WORKERS:
                     return
                 self._spare.append(called := Promise[None]())
                 await called.wait()
+        except BaseException:
+            # An author's code can cancel this task at any time, by way of `current_task()`.
+            if called in self._spare:
+                self._spare.remove(called)
+            elif not worker.released:
+                self._queue_attended = False
+            self._outbox.flush()
+            self._attend()
+            raise
         finally:
             self._workers.discard(worker)
 
@@ -199,6 +210,11 @@ class _Connection:
                 self._open[id] = worker
                 try:
                     reply = await self._drive(message, worker)
+                except BaseException:
+                    if self._open.get(id) is worker:
+                        error = ProtocolError(INTERNAL_ERROR, "The server cancelled this request.")
+                        outbox.hold(error_response(id, error))
+                    raise
                 finally:
                     if wanted := self._open.get(id) is worker:
                         del self._open[id]

@@ -5,7 +5,7 @@ import re
 from urllib.parse import quote
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from mcpkit.protocol import headers
@@ -18,7 +18,7 @@ from mcpkit.protocol.messages import (
     find_id,
     parse,
 )
-from mcpkit.protocol.uritemplate import UriTemplate
+from mcpkit.protocol.uritemplate import UriTemplate, is_json_array
 from mcpkit.server.docstrings import split_docstring
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
@@ -108,6 +108,10 @@ def test_header_marks_are_read_from_schemas_but_not_from_data():
         ("n://{a}{.b}", "n://x", {"a": "x"}),
         ("n://r{/a,b}", "n://r/1", {"a": "1"}),
         ("n://r{/many*}", "n://r/1/2%2F3", {"many": ["1", "2/3"]}),
+        ("n://r{/many*}", "n://r/%5B", {"many": ["["]}),
+        ("n://r/{many}", "n://r/%5Bdraft%5D,b", {"many": ["[draft]", "b"]}),
+        ("n://r/{many}", "n://r/%5B1,2%5D", {"many": "[1,2]"}),
+        pytest.param("n://r{?a}", "n://r?a=" + "x" * 8192, None, id="long-query"),
         ("n://r{;a,b}", "n://r;b=2", {"b": "2"}),
         ("n://{a}{#b}", "n://x#y/z", {"a": "x", "b": "y/z"}),
         ("n://r{?a,b}", "n://r?b=2&a=", {"a": "", "b": "2"}),
@@ -127,6 +131,7 @@ def test_what_a_client_expands_is_matched_back(name, many, query):
     def escape(text):
         return quote(text, safe="")
 
+    assume(not is_json_array("/".join(many)))
     uri = f"n://{escape(name)}/x/{'/'.join(map(escape, many))}?q={escape(query)}"
     found = UriTemplate("n://{name}/x{/many*}{?q}").match(uri, {"many"})
     assert found == {"name": name, "many": many, "q": query}

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from itertools import count
 
 import anyio
-from anyio.abc import UNIXSocketStream
+from anyio.abc import SocketStream
 
 from mcpkit import Server
 from mcpkit.plugin import serve_stream
@@ -103,11 +103,22 @@ class Wire:
         )
 
 
+def _connected_pair():
+    # Over TCP, since anyio's UNIX streams can break the asyncio loop when they are cancelled.
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        ends = socket.create_connection(listener.getsockname()), listener.accept()[0]
+    for end in ends:
+        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for buffer in socket.SO_SNDBUF, socket.SO_RCVBUF:  # Small, as a pipe's is.
+            end.setsockopt(socket.SOL_SOCKET, buffer, 128 * 1024)
+    return ends
+
+
 @asynccontextmanager
 async def wire(*sources, on_crash=None, **options):
     """Connect to a Server, or to one made of `sources`."""
     server = sources[0] if isinstance(sources[0], Server) else server_with(*sources, **options)
-    near_end, far_end = [await UNIXSocketStream.from_socket(end) for end in socket.socketpair()]
+    near_end, far_end = [await SocketStream.from_socket(end) for end in _connected_pair()]
 
     async def serve():
         await serve_stream(server.endpoint, far_end, on_crash=on_crash)

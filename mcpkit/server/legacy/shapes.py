@@ -54,7 +54,7 @@ def result(method: str, modern: Json, version: str, output_schema: Json | None) 
             old[key] = [convert(item, version) for item in old[key]]
     if method == "tools/call" and "structuredContent" in old:
         value = old.pop("structuredContent")
-        is_object = _is_object(output_schema) if output_schema else isinstance(value, dict)
+        is_object = isinstance(value, dict) if output_schema is None else _is_object(output_schema)
         if version >= JUNE:
             old["structuredContent"] = value if is_object else {"result": value}
     return old

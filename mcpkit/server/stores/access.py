@@ -36,8 +36,6 @@ RECONNECTED = "reconnected"
 
 _UNAVAILABLE = "The server's store is unavailable. Try again later."
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]{0,30})://")
-# Plugins load on one thread at a time.
-_finding = threading.Lock()
 
 
 class StoreAccess:
@@ -70,8 +68,7 @@ class StoreAccess:
                     raise ConfigError(
                         "The store must be a URL, such as sqlite:///store.db or redis://host:6379."
                     )
-                with _finding:
-                    backend = plugins().find("mcpkit_stores", scheme[1].lower(), "store")
+                backend = plugins().find("mcpkit_stores", scheme[1].lower(), "store")
                 self._store = backend.open(url)
             return self._store
 

@@ -100,7 +100,8 @@ class Run:
         tool = endpoint.registry.features["tools"].get(self._task.tool)
         if call is None or tool is None or not tool.task:
             return lambda task: task.fail(f"The server can no longer run this call of {task.tool}.")
-        request = TaskRequest(call, self._task.tool, self)
+        on_crash = partial(endpoint.tasks.keep_crash, self._task.id)
+        request = TaskRequest(call, self._task.tool, self, on_crash)
         on_step = partial(threadsafe_caller(), lambda: self._news.set())
         responses = call["responses"] | self._task.answers
         replay = TaskReplay(request.capabilities, self._task.state, responses, on_step)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from mcpkit.errors import ProtocolError
-from mcpkit.protocol.messages import Json, notification
+from mcpkit.protocol.messages import Json, RequestId, notification
 from mcpkit.protocol.names import INTERNAL_ERROR
 from mcpkit.server.replay import digest
 from mcpkit.server.request import Request, invalid_params, member, principal
@@ -42,6 +42,12 @@ class Tasks:
         self._ledger = Ledger(endpoint.store, endpoint.limits)
         # By the thread of their event loop.
         self._runners: dict[int, Runner] = {}
+        # By task, for the callers in this process that want a function's own exception.
+        self._crashes: dict[str, BaseException | None] = {}
+
+    def keep_crash(self, id: str, _request: RequestId, error: BaseException) -> None:
+        if id in self._crashes:
+            self._crashes[id] = error
 
     def runner(self) -> Runner:
         """This loop's runner. It starts on first need, free of any request's context variables."""
@@ -73,6 +79,10 @@ class Tasks:
             expires=now + self._ledger.limits.task_ttl,
             state=state,
         )
+        if request._caller.on_crash is not None:
+            self._crashes[task.id] = None
+            if len(self._crashes) > self._ledger.limits.max_tasks:
+                del self._crashes[next(iter(self._crashes))]
         with _outage_explained():
             await self._ledger.create(task, saved_call(request))
         self.runner().wake()
@@ -124,7 +134,10 @@ class Tasks:
     async def answer(self, request: Request) -> Json:
         require_tasks(request, request.method)
         if request.method == "tasks/get":
-            return (await self._named(request)).detailed()
+            task, on_crash = await self._named(request), request._caller.on_crash
+            if on_crash and task.final and (crash := self._crashes.pop(task.id, None)) is not None:
+                on_crash(request.id, crash)
+            return task.detailed()
         if request.method == "tasks/cancel":
             await self._named(request, Task.cancel)
             return {}

@@ -22,7 +22,7 @@ from mcpkit.server.tools import Tool
 
 if TYPE_CHECKING:
     from mcpkit.server.dispatch import Dispatcher
-    from mcpkit.transports.base import Outbox
+    from mcpkit.transports.base import CrashHandler, Outbox
 
 MAX_STEP_BYTES = 1024 * 1024
 
@@ -168,9 +168,10 @@ class TaskRequest(Request):
     __slots__ = ("replay",)
     replay: TaskReplay
 
-    def __init__(self, call: Json, tool: str, outbox: Outbox) -> None:
+    def __init__(self, call: Json, tool: str, outbox: Outbox, on_crash: CrashHandler) -> None:
         identity = call["identity"] and Identity(**call["identity"])
         params = call["params"] | {"name": tool}
         params["_meta"]["progressToken"] = "task"
         message = {"id": call["id"], "method": "tools/call", "params": params}
-        super().__init__(message, Caller(outbox, identity, call["headers"], call["address"]))
+        caller = Caller(outbox, identity, call["headers"], call["address"], on_crash)
+        super().__init__(message, caller)
