@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,10 @@ from mcpkit.cli.sources import source_options
 from mcpkit.discovery import discover
 from mcpkit.host import Host
 from mcpkit.host.link import Link
+from mcpkit.host.redaction import log
 from mcpkit.plugin.manager import plugins
 
 _SERVING = ("transport", "host", "port", "public", "options")
-log = logging.getLogger("mcpkit.host")
 
 
 @click.command("gateway", params=[one for one in run_command.params if one.name in _SERVING])
@@ -42,12 +41,8 @@ def gateway_command(
         raise click.UsageError(f"stdio takes no {' or '.join(options)}. Add --transport http.")
     plugins().transport(transport).prepare()  # So that no provider prints on the wire.
     show_warnings()
-    found = discover(config=config, trust_all=trust_all)
-    for text in found.warnings:
-        log.warning("%s", text)
-    for entry in found.servers:
-        if entry.enabled and not entry.trusted:
-            log.warning('Server "%s" is not trusted. Review it with `mcpkit trust`.', entry.name)
+    if config:
+        discover(config=config)  # A missing file is reported before anything is served.
     host = Host.discover(config=config, trust_all=trust_all, max_result_chars=max_result_chars)
     host._shared.program = "mcpkit"
     host._shared.watchers.append(_report)

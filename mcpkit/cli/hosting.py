@@ -16,6 +16,7 @@ from mcpkit.cli import output, terminal
 from mcpkit.cli.sources import terminal_inputs
 from mcpkit.discovery import Input
 from mcpkit.host import Host
+from mcpkit.host.redaction import redacted
 from mcpkit.support.loop import sole_error, threadsafe_caller
 
 _SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
@@ -28,6 +29,8 @@ class _Warnings(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = record.getMessage()
+        if error := record.exc_info and record.exc_info[1]:
+            text = redacted(f"{text}: {type(error).__name__}: {error}")
         if text not in self._last:  # A server that is restarted would repeat itself.
             self._last = dict.fromkeys([*self._last, text][-200:])
             terminal.clear_status()

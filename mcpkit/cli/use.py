@@ -18,7 +18,7 @@ from mcpkit.cli.sources import source_options
 from mcpkit.client import Client, LogMessage, Progress
 from mcpkit.errors import ConfigError
 from mcpkit.host import Host
-from mcpkit.host.commands import count
+from mcpkit.host.commands import attributed, count
 from mcpkit.host.link import Link
 from mcpkit.host.offers import find_prompt, find_resource
 from mcpkit.host.results import describe
@@ -34,6 +34,10 @@ _timeout_option = click.option(
     metavar="SECONDS",
     help="How long the server may stay silent.",
 )
+
+
+def _request_options(command: Callable[..., None]) -> Any:
+    return _json_option(_timeout_option(source_options(command)))
 
 
 @asynccontextmanager
@@ -99,7 +103,7 @@ async def tools(host: Host, server: str | None = None, as_json: bool = False) ->
         cure = f"No servers are configured. Add one with `{host._shared.program} add`."
         output.note("There are no tools." if host.servers else cure)
     for name, text in () if as_json else errors.items():
-        output.note(text if f'"{name}"' in text else f'Server "{name}": {text}')
+        output.note(attributed(name, text))
     for text in host._found.warnings if host._found and not server else ():
         if not text.startswith('Server "'):  # Those are said when it starts, or are its error.
             output.warning(text)
@@ -240,9 +244,7 @@ def tools_command(**given: Any) -> None:
 @click.argument("name")
 @click.argument("words", nargs=-1, metavar="[KEY=VALUE]...")
 @_args_option
-@_json_option
-@_timeout_option
-@source_options
+@_request_options
 def call_command(**given: Any) -> None:
     """Call a tool. Each value is read as the type that the tool declares for it."""
     _run(call, **given)
@@ -251,9 +253,7 @@ def call_command(**given: Any) -> None:
 @click.command("read")
 @click.argument("target", metavar="[SERVER]")
 @click.argument("uri", required=False)
-@_json_option
-@_timeout_option
-@source_options
+@_request_options
 def read_command(**given: Any) -> None:
     """Read a resource. With SERVER alone, list its resources; with URI alone, find its server."""
     _run(read, **given)
@@ -263,9 +263,7 @@ def read_command(**given: Any) -> None:
 @click.argument("name", metavar="[SERVER] NAME")
 @click.argument("words", nargs=-1, metavar="[KEY=VALUE]...")
 @_args_option
-@_json_option
-@_timeout_option
-@source_options
+@_request_options
 def prompt_command(**given: Any) -> None:
     """Get a prompt: SERVER NAME, or mcp_<server>_<prompt>. With SERVER alone, list them."""
     _run(prompt, **given)

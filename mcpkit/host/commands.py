@@ -6,14 +6,16 @@ import getopt
 import shlex
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import anyio.to_thread
 
+from mcpkit.client import Client
 from mcpkit.discovery import listing, writer
 from mcpkit.discovery.options import entry_from_options
-from mcpkit.errors import ConfigError, McpkitError
+from mcpkit.errors import ConfigError, McpkitError, ProtocolError
 from mcpkit.host.link import Link
 from mcpkit.host.secrets import credential_id, is_remote
 from mcpkit.support.text import printable, quoted, shorten, suggestion
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from mcpkit.host.host import Host
 
 _ADD_OPTIONS = ("url", "transport", "token", "env", "header", "timeout", "scope")
+_REPEATED = {"--env": "env", "-e": "env", "--header": "headers", "-H": "headers"}
 # Each command's arguments, its options, and what it does.
 COMMANDS: dict[str, tuple[str, tuple[str, ...], str]] = {
     "list": ("", (), "Show every server and its state."),
@@ -59,6 +62,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def attributed(server: str, text: str) -> str:
+    return text if f'"{server}"' in text else f'Server "{server}": {text}'
+
+
 class Controller:
     """Each command returns what to show, or raises what went wrong."""
 
@@ -88,9 +95,7 @@ class Controller:
             raise ConfigError(f"{error.msg[0].upper()}{error.msg[1:]}. {text}") from None
         options: dict[str, Any] = {"command": words[cut + 1 :]} if verb == "add" else {}
         for flag, value in pairs:
-            if many := {"--env": "env", "-e": "env", "--header": "headers", "-H": "headers"}.get(
-                flag
-            ):
+            if many := _REPEATED.get(flag):
                 options.setdefault(many, []).append(value)
             else:
                 options[flag[2:]] = value
@@ -113,10 +118,13 @@ class Controller:
             tools = "" if link.tools is None or state == "shadowed" else str(len(link.tools))
             rows.append([name, state if state == "shadowed" else link.state, tools, *rest])
         failures = [str(one.error) for one in links.values() if one.error and one.usable]
-        warnings = [f"Warning: {text}" for text in self._host.warnings]
+        warnings = self._warnings()
         if any(link.state == "untrusted" for link in links.values()):
-            warnings.append("Untrusted servers will not start. Review them with `mcpkit trust`.")
+            warnings += ("Untrusted servers will not start. Review them with `mcpkit trust`.",)
         return "\n".join([columns(rows), *failures, *warnings])
+
+    def _warnings(self) -> tuple[str, ...]:
+        return tuple(f"Warning: {text}" for text in self._host.warnings)
 
     async def add(self, name: str, scope: Any = "project", **options: Any) -> str:
         entry, token = entry_from_options(**options), options.get("token")
@@ -155,12 +163,9 @@ class Controller:
         links = [link for link in self._fleet.links.values() if link.expected]
         connected = sum(link.state == "connected" for link in links)
         summary = f"{connected} of {count(len(links), 'server')} connected"
-        errors = [
-            text if name in text else f"{name}: {text}" for name, text in self._host.errors.items()
-        ]
-        return "\n".join(
-            [f"Reloaded: {summary}, {count(len(self._fleet.tools), 'tool')}.", *errors]
-        )
+        errors = [attributed(name, text) for name, text in self._host.errors.items()]
+        heading = f"Reloaded: {summary}, {count(len(self._fleet.tools), 'tool')}."
+        return "\n".join([heading, *errors, *self._warnings()])
 
     async def _usable(self, name: str) -> Link:
         await self._host._load()
@@ -174,7 +179,8 @@ class Controller:
         if link.state == "failed":
             await self._host._load([name])
             link = self._fleet.link(name)
-        await link.use(lambda client: client.ping())
+        with suppress(ProtocolError):  # A server that does not know "ping" has still answered.
+            await link.use(Client.ping)
         client = await link.ready()
         info, tools = client.server_info, [tool.name for tool in link.tools or ()]
         kinds = [kind for kind in ("resources", "prompts") if kind in client.capabilities]

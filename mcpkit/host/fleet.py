@@ -31,6 +31,7 @@ class Fleet:
         self.watchers: list[Callable[[], None]] = []
         self.call = call
         self._named: dict[str, tuple[list[Tool], list[HostTool]]] = {}
+        self._warned: set[str] = set()
         self.moved = anyio.Event()
         self._leaving: set[Link] = set()
         shared.watchers.append(self._link_changed)
@@ -39,7 +40,8 @@ class Fleet:
         self, sources: Mapping[str, Entry | ServerConfig], renew: Iterable[str] = ()
     ) -> list[Link]:
         """Keep the servers that are unchanged and not in `renew`. Returns the new, unstarted."""
-        old, renew = self.links, set(renew)
+        old = self.links
+        renew = {*renew, *(name for name, link in old.items() if link.outdated)}
         self.links = {
             name: old[name]
             if name in old and name not in renew and _same(old[name].source, source)
@@ -75,6 +77,13 @@ class Fleet:
         for name, tools in offered.items():
             known = before.get(name)
             self._named[name] = known if known and known[0] is tools else self._name(name, tools)
+        # Not for a list that is only cached, or each command would warn of every server.
+        live = [self.collisions[name] for name in offered if self.links[name].client]
+        texts = [text for warnings in live for text in warnings]
+        for text in texts:
+            if text not in self._warned:
+                log.warning("%s", text)
+        self._warned.update(texts)
         if self._named == before:
             return
         table: dict[str, HostTool] = {}
@@ -87,11 +96,7 @@ class Fleet:
             watcher()
 
     def _name(self, server: str, tools: list[Tool]) -> tuple[list[Tool], list[HostTool]]:
-        names, warnings = self.namer.name(server, [tool.name for tool in tools])
-        if warnings != self.collisions.get(server):
-            self.collisions[server] = warnings
-            for text in warnings:
-                log.warning("%s", text)
+        names, self.collisions[server] = self.namer.name(server, [tool.name for tool in tools])
         provider = self.links[server].provider
         return tools, [HostTool(names[one.name], server, provider, one, self.call) for one in tools]
 

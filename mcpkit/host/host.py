@@ -8,17 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+import anyio
 import anyio.lowlevel
 
 from mcpkit.client import Client, Task
 from mcpkit.client.callbacks import Callbacks
 from mcpkit.client.inputs import invoke
-from mcpkit.client.settings import Settings, Target
+from mcpkit.client.settings import Settings, Target, checked
 from mcpkit.client.types import CallOptions
 from mcpkit.discovery.entry import Entry
 from mcpkit.discovery.servers import Discovery, StrPath, discover
 from mcpkit.discovery.variables import Inputs
-from mcpkit.errors import ConfigError, McpkitError, ToolError
+from mcpkit.errors import ConfigError, McpkitError, RequestTimeoutError, ToolError
 from mcpkit.host.fleet import Fleet
 from mcpkit.host.identity import Identity
 from mcpkit.host.link import Link, ServerStatus, Shared
@@ -30,7 +31,7 @@ from mcpkit.host.startup import PATIENCE_SECONDS
 from mcpkit.host.tools import HostTool, Tools, parsed_arguments
 from mcpkit.protocol.content import ToolResult
 from mcpkit.protocol.messages import Json
-from mcpkit.support.text import printable
+from mcpkit.support.text import printable, quoted
 from mcpkit.transports.config import ServerConfig
 
 if TYPE_CHECKING:
@@ -49,13 +50,12 @@ class Host:
     def __init__(
         self, servers: Mapping[str, Target] | None = None, **options: Unpack[HostOptions]
     ) -> None:
-        if not isinstance(servers or {}, Mapping):
+        servers = servers or {}
+        if not isinstance(servers, Mapping) or not all(isinstance(name, str) for name in servers):
             raise ConfigError('Give the servers by name, as in Host({"notes": target}).')
         self._options = checked_options(options)
         self._shared = Shared(self._options)
-        self._given = {
-            name: Settings(target, {}).config for name, target in (servers or {}).items()
-        }
+        self._given = {name: Settings(target, {}).config for name, target in servers.items()}
         # The arguments of `discover`, and what it last found.
         self._where: dict[str, Any] | None = None
         self._found: Discovery | None = None
@@ -253,9 +253,12 @@ class Host:
 
         return Gateway(self, search, options).server
 
-    async def _find(self, name: str) -> tuple[HostTool, Link]:
+    async def _find(self, name: str, seconds: float | None = None) -> tuple[HostTool, Link]:
         self._require_open()
-        return await self._fleet.find(name)
+        with anyio.move_on_after(seconds):
+            return await self._fleet.find(name)
+        text = f"The server of {quoted(name)} was not ready within {seconds:g} s."
+        raise RequestTimeoutError(f"{text} The call was not sent.")
 
     async def _approve(self, tool: HostTool, arguments: Json) -> None:
         if on_approve := self._options.get("on_approve"):
@@ -275,10 +278,13 @@ class Host:
         options: CallOptions,
     ) -> HostTask | CallResult:
         self._require_open()
+        if not isinstance(name, str):
+            raise ConfigError(f"Give a tool's name as text, not a {type(name).__name__}.")
         tool = self._fleet.tools.get(name)
         try:
             values = parsed_arguments(arguments)
-            tool, link = await self._fleet.find(name)
+            ceiling = checked(options, CallOptions.__optional_keys__).get("max_timeout")
+            tool, link = await self._find(name, ceiling)
             values = without_placeholder_nulls(values, [tool._schema], tool._schema)
             await self._approve(tool, values)
             done = await link.use(partial(method, name=tool.tool, arguments=values, **options))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from copy import copy
@@ -31,7 +32,7 @@ from mcpkit.host.cache import CachedTools
 from mcpkit.host.identity import Identity, declared
 from mcpkit.host.options import ConnectionOptions
 from mcpkit.host.redaction import log
-from mcpkit.host.secrets import Commands, Secrets, is_remote
+from mcpkit.host.secrets import Commands, Secrets, has_credential, is_remote
 from mcpkit.protocol.messages import Json
 from mcpkit.support.loop import Background
 from mcpkit.support.text import printable
@@ -99,7 +100,8 @@ class Link:
         self._task: Background | None = None
         self._moved = anyio.Event()
         self._lost = anyio.Event()
-        self._listing = anyio.Lock()
+        self._listing, self._saving = anyio.Lock(), anyio.Lock()
+        self._had_credential: bool | None = None
         self.closed = False
         self._retry_at = 0.0
         if not source.enabled:
@@ -131,6 +133,12 @@ class Link:
     def expected(self) -> bool:
         """Whether it would be an error for this server to offer nothing."""
         return self.state != "disabled" and not (self.standby and self.state == "idle")
+
+    @property
+    def outdated(self) -> bool:
+        """Whether anyone has logged in or out since it last connected."""
+        had = self._had_credential
+        return had is not None and had != has_credential(self.config)
 
     @property
     def pending(self) -> bool:
@@ -193,7 +201,7 @@ class Link:
             with suppress(ConfigError):
                 self.secrets.stored(self.config)  # The token may have been renewed.
         if starting:
-            text = text.removeprefix(f'Server "{printable(self.name)}" ')
+            text = re.sub(f'^Server "{re.escape(printable(self.name))}":? ', "", text)
             text = text.replace(" Raise connect_timeout if it starts slowly.", "")
             text = text.replace(" Raise timeout if it needs longer.", "")
             text = f'Failed to connect to "{self.name}": {text}'
@@ -277,7 +285,7 @@ class Link:
                 await client.close()
 
     async def _make_client(self) -> tuple[Client, float]:
-        shared = self._shared
+        shared, self._had_credential = self._shared, has_credential(self.config)
         config = await self.secrets.resolve(self.config, self.entry)
         inherit = config.inherit_env and shared.options.get("inherit_env", True)
         marker = shared.identity.env if shared.serving else {}
@@ -330,7 +338,8 @@ class Link:
         if self._cache and self.tools is not None and direct:
             raws = [tool.raw for tool in self.tools]
             with anyio.CancelScope(shield=True):
-                await anyio.to_thread.run_sync(self._cache.save, raws, self.secrets.redactor)
+                async with self._saving:  # In order, so that the newest list is the one kept.
+                    await anyio.to_thread.run_sync(self._cache.save, raws, self.secrets.redactor)
 
     def forget_tools(self) -> None:
         self.tools = None
@@ -366,3 +375,5 @@ class Link:
         if self._task:
             with anyio.CancelScope(shield=True):
                 await self._task.wait()
+                async with self._saving:  # A list change is saved outside that task.
+                    pass

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from mcpkit.client.settings import checked
 from mcpkit.client.types import Defaults, Middleware
 from mcpkit.errors import ConfigError
+from mcpkit.host.registry import ToolRegistry
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.names import LogLevel
 from mcpkit.support.text import quoted
@@ -16,7 +17,6 @@ from mcpkit.support.text import quoted
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-    from mcpkit.host.registry import ToolRegistry
     from mcpkit.host.tools import HostTool, Tools
 
 
@@ -53,4 +53,9 @@ def checked_options(given: HostOptions) -> dict[str, Any]:
         raise ConfigError(f"max_result_chars must be a whole number above 0, not {quoted(cap)}.")
     if options.get("lazy", False) not in (True, False, "all"):
         raise ConfigError('lazy must be True, False or "all".')
+    for name in ("cache", "keep_digits", "inherit_env"):
+        if not isinstance(options.get(name, False), bool):
+            raise ConfigError(f"{name} must be True or False.")
+    if "registry" in options and not isinstance(options["registry"], ToolRegistry):
+        raise ConfigError("registry must be a ToolRegistry, as in ToolRegistry(your_tools).")
     return options

@@ -102,12 +102,16 @@ class Redactor:
 _redactors: WeakSet[Redactor] = WeakSet()
 
 
+def redacted(text: str) -> str:
+    """Without any server's secrets."""
+    for redactor in list(_redactors):
+        text = redactor.text(text)
+    return text
+
+
 def _redact_record(record: logging.LogRecord) -> bool:
-    if redactors := list(_redactors):
-        text = record.getMessage()
-        for redactor in redactors:
-            text = redactor.text(text)
-        record.msg, record.args = text, None
+    if _redactors:
+        record.msg, record.args = redacted(record.getMessage()), None
     return True
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import re
 import signal
@@ -51,6 +52,15 @@ async def _run(command: str, folder: str | None) -> str:
             )
     except (OSError, ValueError) as error:
         raise ConfigError(f"could not start ({type(error).__name__})") from None
+
+    def kill() -> None:
+        with suppress(OSError):
+            if sys.platform == "win32":
+                process.kill()
+            else:
+                os.killpg(process.pid, signal.SIGKILL)
+
+    atexit.register(kill)  # For a host that is never closed.
     output, status = bytearray(), None
     try:
         with anyio.move_on_after(COMMAND_SECONDS):
@@ -61,12 +71,9 @@ async def _run(command: str, folder: str | None) -> str:
                     raise ConfigError(f"printed over {MAX_OUTPUT_BYTES:,} bytes")
             status = await process.wait()
     finally:
+        atexit.unregister(kill)
         if status is None:
-            with suppress(OSError):
-                if sys.platform == "win32":
-                    process.kill()
-                else:
-                    os.killpg(process.pid, signal.SIGKILL)
+            kill()
         with anyio.move_on_after(2, shield=True):
             await process.aclose()
     if status is None:
@@ -88,6 +95,13 @@ def credential_id(config: ServerConfig) -> str | None:
     if named and isinstance(named, str):
         return named
     return canonical(config.url or "") or None if is_remote(config) else None
+
+
+def has_credential(config: ServerConfig) -> bool:
+    id = credential_id(config)
+    with suppress(ConfigError):
+        return bool(id and CredentialStore().get(id))
+    return False
 
 
 class Secrets:
@@ -165,11 +179,12 @@ class Secrets:
                 try:
                     value = await self._commands.output(value[1:], str(entry._project))
                 except ConfigError as problem:
-                    self.warn(f"{key} {quoted(name)} is left out, because its command {problem}.")
+                    what = f"{key.removesuffix('s')} {quoted(name)}"
+                    self.warn(f"{what} is left out, because its command {problem}.")
                     continue
                 self.redactor.add(value)
             else:
-                if entry.indirect_values and written == value and value.isidentifier():
+                if entry.indirect_values and written == value and value.isprintable():
                     value = os.environ.get(value, value)
                 if value != written:
                     self.redactor.add(value, MIN_SUSPECT)

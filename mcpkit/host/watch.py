@@ -14,6 +14,7 @@ from mcpkit.host.redaction import log
 from mcpkit.support.files import state_dir
 
 if TYPE_CHECKING:
+    from mcpkit.discovery.servers import Discovery
     from mcpkit.host.host import Host
 
 POLL_SECONDS = 1.0
@@ -29,11 +30,25 @@ def _stamps(paths: set[Path]) -> dict[Path, tuple[int, int]]:
     return stamps
 
 
+def _problems(found: Discovery) -> list[str]:
+    untrusted = [entry.name for entry in found.servers if entry.enabled and not entry.trusted]
+    advice = [
+        f'Server "{name}" is not trusted. Review it with `mcpkit trust`.' for name in untrusted
+    ]
+    return [*found.warnings, *advice]
+
+
 async def follow_config(host: Host) -> None:
     """Watch mcpkit's own files and each that has defined a server, until cancelled."""
     paths: set[Path] = set()
     applied = previous = None
+    said: list[str] = []
     while found := host._found:
+        problems = _problems(found)
+        for text in problems:
+            if text not in said:
+                log.warning("%s", text)
+        said = problems
         paths |= {entry.path for entry in (*found.servers, *found.invalid, *found.shadowed)}
         paths.add((host._where or {}).get("config") or own_file("project", found.project))
         stamps = _stamps(paths)

@@ -28,11 +28,20 @@ def entry(*command):
     return {"command": command[0], "args": list(map(str, command[1:]))}
 
 
-def test_the_first_list_is_full_for_a_client_that_never_asks_again(home):
-    user_config(home, quick=tiny(), slow=tiny(delay=4), gone=MISSING)
+def test_the_first_list_is_full_for_a_client_that_never_asks_again(home, monkeypatch):
+    monkeypatch.setattr(gateway, "FIRST_LIST_SECONDS", 60)
+    user_config(home, quick=tiny(), slow=tiny(delay=0.5))
+    with SyncClient(Host.discover(patience=0).gateway(), era="legacy") as client:
+        assert names(client.list_tools()) == ["mcp_quick_echo", "mcp_slow_echo"]
+
+
+def test_failed_and_untrusted_servers_are_reported_on_stderr(home, project):
+    user_config(home, s=tiny(), gone=MISSING)
+    configure(project / ".mcp.json", {"cloned": tiny()})
     before, said = children(), []
     with SyncClient(GATEWAY, era="legacy", on_stderr=said.append) as client:
-        assert names(client.list_tools()) == ["mcp_quick_echo", "mcp_slow_echo"]
+        assert client.call_tool("mcp_s_echo").text == "echo"
+        until(lambda: any('"cloned" is not trusted' in line for line in said))
         until(lambda: any('Failed to connect to "gone"' in line for line in said))
     assert children() <= before
 
@@ -107,20 +116,23 @@ def until_known(client):
 
 
 def test_edits_from_the_command_line_reach_a_running_gateway(home):
-    user_config(home, keep=tiny(), drop=tiny())
-    changes = []
-    with SyncClient(GATEWAY, on_change=changes.append) as client:
+    file = user_config(home, keep=tiny(), drop=tiny())
+    changes, said = [], []
+    with SyncClient(GATEWAY, on_change=changes.append, on_stderr=said.append) as client:
         pid = client.call_tool("mcp_keep_echo").structured_content["pid"]
         run_cli("disable", "drop")
         run_cli("add", "new", "--", tiny()["command"], *tiny()["args"])
         until(lambda: names(client.list_tools()) == ["mcp_keep_echo", "mcp_new_echo"])
         assert changes and client.call_tool("mcp_keep_echo").structured_content["pid"] == pid
+        file.write_text("{oops")
+        until(lambda: any(str(file) in line for line in said))
 
 
 def test_a_missing_config_is_an_error_and_search_shows_two_tools(home):
     done = run_cli("gateway", "--config", "absent.json")
-    assert (done.returncode, done.stdout) == (1, "") and "absent.json" in done.stderr
+    assert (done.returncode, done.stdout) == (1, "") and done.stderr.count("absent.json") == 1
     user_config(home, s=tiny())
     with SyncClient([*GATEWAY, "--search"]) as client:
-        assert len(client.list_tools()) == 2
+        hints = {tool.name: tool.annotations["readOnlyHint"] for tool in client.list_tools()}
+        assert hints == {"search_tools": True, "call_tool": False}
         assert client.call_tool("call_tool", {"name": "mcp_s_echo"}).text == "echo"

@@ -1,20 +1,34 @@
 import json
+import logging
 import signal
 import subprocess
 
 import pytest
 
+from mcpkit.cli.hosting import show_warnings
+from mcpkit.host.redaction import Redactor
 from tests.client.helpers import gone
-from tests.host.helpers import MISSING, MUTE, configure, lines, subject, tiny, until, user_config
+from tests.host.helpers import (
+    MISSING,
+    MUTE,
+    configure,
+    lines,
+    run_here,
+    subject,
+    tiny,
+    until,
+    user_config,
+)
 from tests.host.terminal import at_terminal
-from tests.peers import MCPKIT, run_cli
+from tests.peers import MCPKIT
 
 pytestmark = pytest.mark.usefixtures("project")
 
 
-def test_tools_waits_for_every_server_and_reports_the_failed(home):
-    user_config(home, slow=tiny(delay=3.5), gone=MISSING, mute=MUTE | {"timeout": 100})
-    done = run_cli("tools", "--json")
+def test_tools_waits_for_every_server_and_reports_the_failed(home, monkeypatch):
+    monkeypatch.setattr("mcpkit.host.host.PATIENCE_SECONDS", 0)
+    user_config(home, slow=tiny(delay=0.5), gone=MISSING, mute=MUTE | {"timeout": 100})
+    done = run_here("tools", "--json")
     listed = json.loads(done.stdout)
     tool = {"name": "mcp_slow_echo", "server": "slow", "tool": "echo", "description": "A tool."}
     assert listed["tools"] == [tool | {"inputSchema": {"type": "object", "properties": {}}}]
@@ -23,12 +37,12 @@ def test_tools_waits_for_every_server_and_reports_the_failed(home):
 
 def test_the_table_shows_costs_and_obeys_no_escape(home):
     user_config(home, s=tiny(describe="ABOUT", about="\x1b[2Jwipe"), gone=MISSING)
-    done = run_cli("tools")
+    done = run_here("tools")
     heading, row, total = done.stdout.splitlines()
     assert heading.split() == ["NAME", "TOKENS", "DESCRIPTION"]
     assert row.split()[2] == "\\x1b[2Jwipe" and total.endswith(f"about {row.split()[1]} tokens.")
     assert done.stderr.startswith('Failed to connect to "gone": ')
-    assert run_cli("tools", "gone").returncode == 1
+    assert run_here("tools", "gone").returncode == 1
 
 
 def test_only_the_needed_server_starts(home, tmp_path):
@@ -43,7 +57,7 @@ def test_only_the_needed_server_starts(home, tmp_path):
         (["prompt", "s", "paint", "colour=red", "--json"], '"text": "Paint it red"'),
         (["prompt", "s"], "Ask for paint."),
     ]:
-        done = run_cli(*words)
+        done = run_here(*words)
         assert (done.returncode, done.stderr) == (0, "") and shown in done.stdout
     assert lines(tmp_path / "starts") == []
 
@@ -51,22 +65,22 @@ def test_only_the_needed_server_starts(home, tmp_path):
 def test_a_resource_or_prompt_is_found_without_its_server(home):
     user_config(home, s=subject(), t=tiny(), gone=MISSING)
     assert subprocess.check_output([*MCPKIT, "read", "data://bytes"]) == b"\x00\xff"
-    assert run_cli("prompt", "paint", "colour=red").stdout == "user: Paint it red\n"
-    assert "Not connected: gone" in run_cli("read", "other://x").stderr
+    assert run_here("prompt", "paint", "colour=red").stdout == "user: Paint it red\n"
+    assert "Not connected: gone" in run_here("read", "other://x").stderr
     user_config(home, s=subject(), t=subject())
-    assert "Several servers have the resource" in run_cli("read", "data://who").stderr
+    assert "Several servers have the resource" in run_here("read", "data://who").stderr
 
 
 def test_call_converts_values_and_keeps_results_on_stdout(home):
     user_config(home, s=subject())
     words = ["text=007", "flag=yes", "ids=1,2", "--args", "-"]
-    done = run_cli("call", "mcp_s_kinds", *words, input='{"ratio": 0.5, "text": "beaten"}')
+    done = run_here("call", "mcp_s_kinds", *words, input='{"ratio": 0.5, "text": "beaten"}')
     expected = {"text": "007", "ratio": 0.5, "flag": True, "ids": [1, 2], "person": None}
     assert json.loads(done.stdout) == expected
-    done = run_cli("call", "mcp_s_count", "--json")
+    done = run_here("call", "mcp_s_count", "--json")
     assert json.loads(done.stdout)["content"][0]["text"] == "counted"
     assert "info: counting" in done.stderr and "[3/3] step 3" in done.stderr
-    assert run_cli("call", "mcp_s_say", "text=\x1b]0;x\x07").stdout == "\\x1b]0;x\\x07\n"
+    assert run_here("call", "mcp_s_say", "text=\x1b]0;x\x07").stdout == "\\x1b]0;x\\x07\n"
 
 
 @pytest.mark.parametrize(
@@ -85,18 +99,18 @@ def test_failures_go_to_stderr_with_a_status(home, words, status, part):
     user_config(
         home, s=subject(env={"API_TOKEN": "!echo hush-hush"}), off=tiny() | {"enabled": False}
     )
-    done = run_cli("call", *words, input="y\n")
+    done = run_here("call", *words, input="y\n")
     assert (done.returncode, done.stdout) == (status, "")
     assert part in done.stderr and "Traceback" not in done.stderr
 
 
 def test_a_projects_server_needs_trust_or_naming(project):
     file = configure(project / ".mcp.json", {"s": tiny(starts=project / "starts")})
-    refused = run_cli("call", "mcp_s_echo")
+    refused = run_here("call", "mcp_s_echo")
     assert refused.returncode == 1 and "mcpkit trust" in refused.stderr
     assert lines(project / "starts") == []
     for flags in (["--trust-all"], ["--config", file]):
-        assert run_cli("call", "mcp_s_echo", *flags).stdout == "echo\n"
+        assert run_here("call", "mcp_s_echo", *flags).stdout == "echo\n"
 
 
 @pytest.mark.parametrize("era", ["modern", "legacy"])
@@ -137,3 +151,11 @@ def test_a_signal_leaves_no_child(home, tmp_path, number, words):
         assert process.wait(60) == (0 if words == ["gateway"] else 128 + number)
         assert "Traceback" not in process.stderr.read()
     assert all(gone(int(pid)) for pid in lines(starts))
+
+
+def test_a_logged_failure_is_shown_with_its_cause_and_no_secret(monkeypatch, capsys):
+    monkeypatch.setattr(logging.getLogger("mcpkit"), "handlers", [])
+    (_held := Redactor()).add("hush-hush")
+    show_warnings()
+    logging.getLogger("mcpkit.server").error("It failed", exc_info=KeyError("hush-hush"))
+    assert capsys.readouterr().err == "Warning: It failed: KeyError: '***'\n"

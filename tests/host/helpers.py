@@ -1,11 +1,16 @@
+import io
 import json
+import logging
 import sys
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from subprocess import CompletedProcess
 
 import anyio
 import psutil
+import pytest
 
+from mcpkit.cli import main
 from tests.client.helpers import eventually
 
 SUBJECT = str(Path(__file__).with_name("subject.py"))
@@ -61,3 +66,17 @@ def names(tools):
 
 def until(check):
     anyio.run(eventually, check)
+
+
+def run_here(*words, input=""):
+    """Like `run_cli`, in this process: most of a short command's time is Python's start."""
+    out, err, status = io.StringIO(), io.StringIO(), 0
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
+        patch.setattr(sys, "argv", ["mcpkit", *map(str, words)])
+        patch.setattr(sys, "stdin", io.StringIO(input))
+        patch.setattr(logging.getLogger("mcpkit"), "handlers", [])
+        try:
+            main()
+        except SystemExit as stop:
+            status = stop.code
+    return CompletedProcess(words, status, out.getvalue(), err.getvalue())

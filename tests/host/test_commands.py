@@ -1,10 +1,13 @@
 import shlex
+import threading
 
+import anyio
 import pytest
 
 from mcpkit import Host
+from mcpkit.host.cache import CachedTools
 from mcpkit.transports.credentials import CredentialStore
-from tests.client.helpers import gone
+from tests.client.helpers import eventually, gone
 from tests.host.helpers import MISSING, names, tiny, user_config
 from tests.host.remote import remote
 
@@ -75,6 +78,65 @@ async def test_unauth_takes_effect_at_once():
             assert "No credentials" in await host.command("/mcp unauth web")
             text = await host.command("/mcp reauth web")
             assert "Authentication required" in text and "could not be discovered" in text
+
+
+@pytest.mark.parametrize("stage", ["connecting", "a list change"])
+async def test_a_cache_that_is_being_written_does_not_outlive_unauth(home, monkeypatch, stage):
+    saving, release, save = threading.Event(), threading.Event(), CachedTools.save
+    saved = threading.Event()
+
+    def slow_save(cache, tools, redactor):
+        held = stage == "connecting" or "extra" in str(tools)
+        if held:
+            saving.set()
+            release.wait(30)
+        save(cache, tools, redactor)
+        if held:
+            saved.set()
+
+    async def release_once_stopped(link):
+        await eventually(lambda: link.closed and (stage == "connecting" or link._task.done))
+        release.set()
+
+    monkeypatch.setattr(CachedTools, "save", slow_save)
+    with remote(token="t0ken-value") as url:
+        async with Host.discover(lazy="all") as host, anyio.create_task_group() as tasks:
+            await host.command(f"/mcp add web --url {url} --token t0ken-value")
+            await host.call("mcp_web_grow" if stage != "connecting" else "mcp_web_pid")
+            await eventually(saving.is_set)
+            tasks.start_soon(release_once_stopped, host._fleet.links["web"])
+            await host.command("/mcp unauth web")
+            assert saved.is_set() and host.tools == []
+    assert not list((home / ".mcpkit/cache/tools").iterdir())
+
+
+async def test_a_login_or_logout_by_another_process_reconnects_only_its_server(home):
+    with remote(token="t0ken-value") as url:
+        user_config(home, web={"url": url}, keep=tiny())
+        async with Host.discover() as host:
+            kept = await pid(host, "keep")
+            CredentialStore().save_token(url, "t0ken-value", resource=url)
+            await host.refresh()
+            assert (await host.call("mcp_web_add", {"a": 1})).text == "2"
+            CredentialStore().delete(url)
+            await host.refresh()
+            assert "HTTP 401" in (await host.call("mcp_web_add", {"a": 1})).text
+            assert await pid(host, "keep") == kept
+
+
+async def test_a_server_without_ping_passes_its_test(home):
+    user_config(home, s=tiny(no_ping=1))
+    async with Host.discover() as host:
+        assert (await host.command("/mcp test s")).startswith('Connected to "s"')
+
+
+async def test_reload_says_why_a_files_servers_are_gone(home):
+    file = user_config(home, s=tiny())
+    async with Host.discover() as host:
+        file.write_text("{oops")
+        summary, warning = (await host.command("/mcp reload")).splitlines()
+    assert summary == "Reloaded: 0 of 0 servers connected, 0 tools."
+    assert warning.startswith("Warning: ") and str(file) in warning
 
 
 @pytest.mark.parametrize(

@@ -4,16 +4,17 @@ from contextlib import asynccontextmanager
 import anyio
 import pytest
 
-from mcpkit import Client, Host, ProtocolError, Server
+from mcpkit import Client, Host, ProtocolError, Server, ServerConfig
 from mcpkit.host.gateway import held
 from mcpkit.server import Identity, Limits
 from tests.client.helpers import eventually
-from tests.host.helpers import names
+from tests.host.helpers import names, tiny
 from tests.host.subject import build, only_handshake
 
 pytestmark = pytest.mark.anyio
 eras = pytest.mark.parametrize("upstream", ["modern", "legacy"])
 both_sides = pytest.mark.parametrize("era", ["modern", "legacy"])
+TEXT = {"type": "text", "text": "fine"}
 ASKABLE = {"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}}
 
 
@@ -199,10 +200,12 @@ async def test_a_state_is_good_only_for_its_caller_and_its_call(upstream):
         assert "Sure?" in json.dumps(second["inputRequests"])
 
 
-async def test_a_held_call_expires_and_is_cancelled_on_its_server():
+async def test_a_held_call_expires_and_is_cancelled_on_its_server(monkeypatch):
+    calls = held.HeldCalls(0.05)
+    monkeypatch.setattr("mcpkit.host.gateway.relay.HeldCalls", {0.05: calls}.__getitem__)
     async with through("legacy", {"limits": Limits(answer_timeout=0.05)}) as (client, _, front):
         retry = await first_round(client)
-        await anyio.sleep(0.3)
+        await eventually(lambda: not calls._parked and not calls._running)
         with pytest.raises(ProtocolError, match="expired"):
             await client.request("tools/call", retry, answer=False, meta=ASKABLE)
         # Were the old call still open, this other caller's question could not be placed.
@@ -300,7 +303,35 @@ async def test_the_hosts_approval_and_cap_hold_in_the_gateway(upstream):
         assert "Ada" in (await client.call_tool("mcp_s_greet")).text
         assert seen == ["add", "greet"]
         long = await client.call_tool("mcp_s_say", {"text": "x", "times": 50})
-        assert "the last 30 of 50 characters" in long.text
+        assert "the last 30 of 50 characters" in long.text and long.structured_content is None
+        assert not any(tool.output_schema for tool in await client.list_tools())
+        media = await client.call_tool("mcp_s_media")
+        assert [block.type for block in media.content] == ["text", "image"]
+
+
+@both_sides
+@pytest.mark.parametrize(
+    ("given", "content"),
+    [
+        ([5, {"type": "new"}, {"type": "text"}, TEXT], [TEXT]),
+        (None, []),
+    ],
+)
+async def test_a_malformed_block_costs_only_itself(era, given, content):
+    result = json.dumps({"content": given, "structuredContent": {"a": 1}})
+    async with Client(
+        Host({"s": ServerConfig(**tiny(result=result))}).gateway(), era=era
+    ) as client:
+        passed = await client.call_tool("mcp_s_echo")
+    assert (passed.raw["content"], passed.structured_content) == (content, {"a": 1})
+
+
+async def test_structured_content_over_the_cap_is_left_out_with_a_note():
+    result = json.dumps({"content": [TEXT], "structuredContent": {"a": "x" * 100}})
+    host = Host({"s": ServerConfig(**tiny(result=result))}, max_result_chars=50)
+    async with Client(host.gateway()) as client:
+        passed = await client.call_tool("mcp_s_echo")
+    assert passed.text.startswith("fine\n[Truncated: ") and passed.structured_content is None
 
 
 async def test_middleware_on_both_sides_and_tools_of_its_own():

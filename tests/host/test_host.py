@@ -51,9 +51,9 @@ async def test_healthy_servers_are_usable_beside_missing_mute_crashing_and_slow_
     assert children() <= before
 
 
-async def test_entering_waits_for_servers_that_take_a_second(home):
+def test_entering_waits_for_servers_that_take_a_second(home):
     user_config(home, quick=tiny(), a=tiny(delay=1), b=tiny(delay=1.2))
-    async with Host.discover() as host:
+    with SyncHost.discover(patience=startup.PATIENCE_SECONDS) as host:
         assert (names(host.tools), host.errors) == (
             ["mcp_a_echo", "mcp_b_echo", "mcp_quick_echo"],
             {},
@@ -139,7 +139,7 @@ async def test_failed_starts_back_off_and_then_stop(home, tmp_path, monkeypatch)
     async with Host.discover() as host:
         # Each attempt starts it twice, since an old server may die of the probe.
         await eventually(lambda: len(lines(log)) == 6)
-        await anyio.sleep(1)
+        await eventually(lambda: host._fleet.links["s"]._task.done)
         times = [float(line) for line in lines(log)]
         assert len(times) == 6 and times[2] - times[1] >= 0.1 and times[4] - times[3] >= 0.2
         assert host.servers["s"].state == "failed"
@@ -234,6 +234,31 @@ async def test_colliding_names_route_to_their_own_tools(home):
         assert len(host.warnings) == 3
 
 
+async def test_a_collision_is_logged_once_and_only_when_its_server_runs(home, caplog):
+    user_config(home, s=tiny("get_v1", "get_v2"), other=tiny())
+    async with Host.discover() as host:
+        await host.reload()
+    assert caplog.text.count("would collide") == 1
+    caplog.clear()
+    async with Host.discover(lazy=True) as host:
+        await host.call("mcp_other_echo")
+        assert len(host.warnings) == 1 and not caplog.text
+        await host.call("mcp_s_get_v1")
+        assert "'get_v1' is mcp_s_get_v1" in caplog.text
+
+
+async def test_a_calls_ceiling_bounds_the_wait_for_its_server(home):
+    user_config(home, s=MUTE | {"timeout": 300_000})
+    async with Host.discover(patience=0) as host:
+        assert (await host.call("mcp_s_echo", max_timeout=0.05)).text == (
+            "MCP error: The server of 'mcp_s_echo' was not ready within 0.05 s. "
+            "The call was not sent."
+        )
+        assert "no option 'query'" in (await host.call("mcp_s_echo", query="x")).text
+        with pytest.raises(ConfigError, match="name as text"):
+            await host.call(None)
+
+
 async def test_cached_tools_are_offered_at_once_and_a_call_waits(home, tmp_path):
     (gate := tmp_path / "gate").touch()
     user_config(home, s=tiny(gate=gate))
@@ -319,7 +344,11 @@ async def test_a_servers_client_is_at_hand():
 
 
 @pytest.mark.parametrize(
-    "options", [{"lazy": "yes"}, {"patience": -1}, {"max_result_chars": 0}, {"timeuot": 1}]
+    "options",
+    [
+        *({"lazy": "yes"}, {"patience": -1}, {"max_result_chars": 0}, {"timeuot": 1}),
+        *({"registry": {}}, {"cache": "no"}, {"servers": {1: "http://127.0.0.1:1"}}),
+    ],
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(ConfigError):

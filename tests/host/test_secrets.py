@@ -1,4 +1,6 @@
 import logging
+import subprocess
+import sys
 import traceback
 
 import pytest
@@ -11,7 +13,7 @@ from mcpkit.host.redaction import Redactor
 from mcpkit.support.text import quoted, shorten
 from mcpkit.transports.credentials import CredentialStore
 from tests.client.helpers import eventually, gone
-from tests.host.helpers import MISSING, configure, lines, script, subject, tiny, user_config
+from tests.host.helpers import MISSING, configure, lines, script, subject, tiny, until, user_config
 from tests.host.remote import remote
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("project")]
@@ -32,6 +34,8 @@ async def test_values_are_commands_then_variable_names_then_literal(home, tmp_pa
     monkeypatch.setenv("NAMING", "SOURCE")
     shared = f"!echo run >> {tmp_path / 'runs'}; echo '  spaced  '"
     values = {"A": shared, "B": "SOURCE", "C": "READ_ONLY", "D": "${SLY}", "E": "${NAMING}"}
+    monkeypatch.setenv("odd.name-1", "found")
+    values["H"] = "odd.name-1"
     dropped = {"F": "!exit 3", "G": "!true"}
     user_config(home, s=with_env(tiny(), **values, **dropped), t=with_env(tiny(), A=shared))
     async with Host.discover() as host:
@@ -39,6 +43,7 @@ async def test_values_are_commands_then_variable_names_then_literal(home, tmp_pa
         assert [env.get(key) for key in "ABCEFG"] == [
             *("spaced", "from-variable", "READ_ONLY", "SOURCE", None, None)
         ]
+        assert env["H"] == "found"
         assert env["D"].startswith("!touch") and not (tmp_path / "ran").exists()
         assert (await child_env(host, "t"))["A"] == "spaced"
         assert lines(tmp_path / "runs") == ["run"]
@@ -79,6 +84,24 @@ async def test_a_command_that_hangs_is_ended_and_named_in_the_later_error(
     await eventually(lambda: all(gone(int(pid)) for pid in lines(tmp_path / "pid")))
 
 
+def test_a_command_ends_with_a_program_that_never_closes_its_host(home, tmp_path):
+    pids = tmp_path / "pid"
+    user_config(home, s=with_env(tiny(), KEY=f"!sleep 100 & echo $! > {pids}; wait"))
+    code = "import mcpkit; (host := mcpkit.SyncHost.discover(patience=0)).connect(); input()"
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE) as program:
+        until(lambda: lines(pids))
+        program.communicate(b"\n", 60)
+    until(lambda: gone(int(lines(pids)[0])))
+
+
+async def test_a_value_that_cannot_be_a_header_is_refused_unseen(home):
+    headers = {"X-Key": f"!echo {SECRET}; echo more"}
+    user_config(home, s={"url": "http://127.0.0.1:1/mcp", "headers": headers})
+    async with Host.discover() as host:
+        assert host.errors["s"].startswith("Failed to connect to \"s\": header 'X-Key' must be")
+        assert SECRET not in host.errors["s"]
+
+
 async def test_a_child_inherits_the_environment_unless_told_not_to(home, monkeypatch):
     monkeypatch.setenv("AMBIENT", "yes")
     user_config(home, s=tiny(), t=tiny() | {"inheritEnv": False})
@@ -108,7 +131,7 @@ async def test_a_stored_token_is_injected_and_a_missing_one_warns(home):
             assert list(host.errors) == ["refused"]
             for part in (
                 "401",
-                "'X-Key' is left out",
+                "header 'X-Key' is left out",
                 "'lost' is not stored",
                 "/mcp reauth refused",
             ):

@@ -1,7 +1,7 @@
 import anyio
 import pytest
 
-from mcpkit import Client, Context, Host, ProtocolError, Server
+from mcpkit import Client, Context, Host, ProtocolError, Server, ToolError
 from mcpkit.client import Task
 from mcpkit.host import CallResult, HostTask
 from mcpkit.server import Identity
@@ -71,3 +71,16 @@ async def test_the_gateway_follows_for_a_client_without_the_extension(server, er
             await client.call_tool("mcp_s_plain")
             tasks.cancel_scope.cancel()
         await eventually(lambda: "cancelled" in server.events)
+
+
+async def test_a_tasks_result_is_redacted_and_capped_like_a_calls(server, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "s3cr3t-value")
+
+    @server.tool(task="required")
+    async def fail() -> str:
+        raise ToolError("bad s3cr3t-value " + "x" * 100)
+
+    async with Client(Host({"s": server}, max_result_chars=10).gateway()) as client:
+        task = await client.start_tool("mcp_s_fail")
+        text = (await client.wait_task(task.id)).text
+    assert text.startswith("bad *** xx\n[Truncated: ")

@@ -2,6 +2,7 @@
 
 Each tool returns its name, its arguments and the environment. STARTS names a file that gets
 each start's pid, GATE one that must exist before it answers, and DELAY is in seconds.
+RESULT is JSON that every tool returns instead, and with NO_PING it does not know ping.
 """
 
 import json
@@ -31,11 +32,13 @@ for line in sys.stdin:
         reply = {"result": {"protocolVersion": "2025-06-18", **info}}
     elif method == "tools/list":
         reply = {"result": {"tools": tools}}
-    elif method == "ping":
+    elif method == "ping" and "NO_PING" not in env:
         reply = {"result": {}}
     elif method == "tools/call":
         facts = {"tool": params["name"], "arguments": params["arguments"], "pid": os.getpid()}
         content = [{"type": "text", "text": params["name"]}]
         reply = {"result": {"content": content, "structuredContent": facts | {"env": dict(env)}}}
+        if "RESULT" in env:
+            reply = {"result": json.loads(env["RESULT"])}
     if "id" in message:
         print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}), flush=True)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
+from mcpkit.client.types import tool_result
 from mcpkit.errors import ProtocolError, ToolError
+from mcpkit.host.results import capped, display_text
 from mcpkit.host.tools import HostTool, Tools, parsed_arguments
-from mcpkit.protocol.content import optional
+from mcpkit.protocol.content import content_from_wire, optional
 from mcpkit.protocol.messages import Json, encode
 from mcpkit.protocol.names import INVALID_PARAMS
 from mcpkit.server.feature import Feature, Listing
@@ -45,8 +47,32 @@ def sound(raw: Json, **own: object) -> Json:
     return kept | own
 
 
-def tool_definition(tool: HostTool) -> Json:
-    return sound(tool.raw, name=tool.name, inputSchema={**tool._schema, "type": "object"})
+def tool_definition(tool: HostTool, limited: bool = False) -> Json:
+    definition = sound(tool.raw, name=tool.name, inputSchema={**tool._schema, "type": "object"})
+    if limited:  # A result that is cut cannot keep this promise.
+        definition.pop("outputSchema", None)
+    return definition
+
+
+def sound_block(block: Json) -> Json:
+    """Raises ValueError for a block that would make a client refuse the whole result."""
+    content_from_wire(block)
+    return block
+
+
+def cut(result: Json, limit: int) -> None:
+    """Some clients show a model the structured content, so that is held to the limit too."""
+    whole = display_text(tool_result(result))
+    structured = result.get("structuredContent")
+    oversize = structured is not None and len(encode(structured).decode()) > limit
+    if len(whole) > limit or oversize:
+        media = [block for block in result["content"] if block["type"] in ("image", "audio")]
+        text = capped(whole, limit)
+        if text is whole:
+            text += "\n[Truncated: the structured content was too long, and is left out.]"
+        result["content"] = [{"type": "text", "text": text}, *media]
+    if oversize:
+        del result["structuredContent"]
 
 
 def search_features(
@@ -109,7 +135,7 @@ def search_features(
                 },
                 "required": ["name"],
             },
-            "annotations": {"destructiveHint": True},
+            "annotations": {"readOnlyHint": False, "destructiveHint": True, "openWorldHint": True},
         },
     ]
     pairs = zip(definitions, (search, call_tool), strict=True)

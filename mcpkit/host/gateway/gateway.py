@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from mcpkit._version import __version__
-from mcpkit.client.types import tool_result
+from mcpkit.client.types import each
 from mcpkit.errors import McpkitError
-from mcpkit.host.gateway.features import Passed, search_features, tool_definition
+from mcpkit.host.gateway.features import Passed, cut, search_features, sound_block, tool_definition
 from mcpkit.host.gateway.offerings import Offerings
 from mcpkit.host.gateway.relay import TASK_PREFIX, Relay, for_client
-from mcpkit.host.results import capped, display_text
+from mcpkit.host.link import Link
 from mcpkit.host.tools import Tools
 from mcpkit.host.watch import follow_config
 from mcpkit.protocol.messages import Json
@@ -117,7 +117,11 @@ class Gateway:
 
     def _tools_changed(self) -> None:
         tools = () if self._search else self._fleet.tools.values()
-        features = [Passed("tools", t.name, tool_definition(t), self._serve, None) for t in tools]
+        limited = "max_result_chars" in self._host._options
+        features = [
+            Passed("tools", tool.name, tool_definition(tool, limited), self._serve, None)
+            for tool in tools
+        ]
         self._publish("tools", features)
         self._offerings.rebuild()  # Prompts are named as tools are.
 
@@ -186,19 +190,22 @@ class Gateway:
         # So that a client hears of the changes that its own next call makes.
         await self._offerings.catch_up("subscriptions")
         result = await self._relay.forward(link, request, name=tool.tool, arguments=arguments)
-        self._offerings.addresses.readdress(link.name, result.get("content"))
-        if limit := self._host._options.get("max_result_chars"):
-            whole = display_text(tool_result(result))
-            if len(whole) > limit:
-                result["content"] = [{"type": "text", "text": capped(whole, limit)}]
+        if result.get("resultType") not in ("task", "input_required"):
+            self._finish(link, result)
         return result
+
+    def _finish(self, link: Link, result: Json) -> None:
+        result["content"] = each(sound_block, result.get("content"), "content block")
+        self._offerings.addresses.readdress(link.name, result["content"])
+        if limit := self._host._options.get("max_result_chars"):
+            cut(result, limit)
 
     def _task_request(
         self, own: Handler | None, request: Request, endpoint: Dispatcher
     ) -> Awaitable[Result]:
         if own and not str(request.params.get("taskId")).startswith(TASK_PREFIX):
             return own(request, endpoint)
-        return self._relay.task_request(request)
+        return self._relay.task_request(request, self._finish)
 
 
 async def _after(

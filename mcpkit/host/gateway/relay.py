@@ -122,7 +122,8 @@ class Relay:
         owner = encode(principal(request.identity))
         return TASK_PREFIX + self._task_sealer.seal({"server": link.name, "id": id}, owner)
 
-    async def task_request(self, request: Request) -> Json:
+    async def task_request(self, request: Request, finish: Callable[[Link, Json], None]) -> Json:
+        """`finish` treats a completed task's result as that of a plain call."""
         handle = member(request.params, "taskId", str)
         try:
             owner = encode(principal(request.identity))
@@ -135,6 +136,11 @@ class Relay:
             result = await link.use(lambda client: client.request(request.method, params))
         except McpkitError as error:
             raise for_client(error) from None
+        outcome = optional(result, "result", dict)
+        if outcome is None or outcome.get("isError"):
+            result = link.secrets.redactor.value(result)
+        if outcome is not None:
+            finish(link, result["result"])
         return result | {"taskId": handle} if "taskId" in result else result
 
 
