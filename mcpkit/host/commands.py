@@ -15,7 +15,7 @@ import anyio.to_thread
 from mcpkit.client import Client
 from mcpkit.discovery import listing, writer
 from mcpkit.discovery.options import entry_from_options
-from mcpkit.errors import ConfigError, McpkitError, ProtocolError
+from mcpkit.errors import ConfigError, McpkitError, ProtocolError, TransportError
 from mcpkit.host.link import Link
 from mcpkit.host.secrets import credential_id, is_remote
 from mcpkit.support.text import printable, quoted, shorten, suggestion
@@ -64,6 +64,16 @@ def count(number: int, noun: str) -> str:
 
 def attributed(server: str, text: str) -> str:
     return text if f'"{server}"' in text else f'Server "{server}": {text}'
+
+
+async def _answers(link: Link) -> bool:
+    """Whether a connection still works: over HTTP, only a request shows that."""
+    try:
+        with suppress(ProtocolError):  # A server that does not know "ping" has still answered.
+            await link.use(Client.ping)
+    except TransportError:
+        return False
+    return True
 
 
 class Controller:
@@ -176,11 +186,9 @@ class Controller:
 
     async def test(self, name: str) -> str:
         link = await self._usable(name)
-        if link.state == "failed":
+        if link.state == "failed" or (link.client and not await _answers(link)):
             await self._host._load([name])
             link = self._fleet.link(name)
-        with suppress(ProtocolError):  # A server that does not know "ping" has still answered.
-            await link.use(Client.ping)
         client = await link.ready()
         info, tools = client.server_info, [tool.name for tool in link.tools or ()]
         kinds = [kind for kind in ("resources", "prompts") if kind in client.capabilities]

@@ -24,6 +24,7 @@ from mcpkit.errors import (
     ConfigError,
     HttpError,
     McpkitError,
+    ProtocolError,
     RequestTimeoutError,
     ServerExitedError,
     TransportError,
@@ -34,6 +35,7 @@ from mcpkit.host.options import ConnectionOptions
 from mcpkit.host.redaction import log
 from mcpkit.host.secrets import Commands, Secrets, has_credential, is_remote
 from mcpkit.protocol.messages import Json
+from mcpkit.protocol.names import METHOD_NOT_FOUND
 from mcpkit.support.loop import Background
 from mcpkit.support.text import printable
 from mcpkit.transports.config import ServerConfig
@@ -205,6 +207,8 @@ class Link:
             text = text.replace(" Raise connect_timeout if it starts slowly.", "")
             text = text.replace(" Raise timeout if it needs longer.", "")
             text = f'Failed to connect to "{self.name}": {text}'
+        elif isinstance(error, ProtocolError) and error.code == METHOD_NOT_FOUND:
+            error.message = text = f'Server "{self.name}" does not support this request: {text}'
         advice = list(self.secrets.warnings) if starting or refused else []
         if refused:
             advice.append(f"Authenticate with `{self._shared.program} reauth {self.name}`.")

@@ -67,6 +67,7 @@ def test_a_resource_or_prompt_is_found_without_its_server(home):
     assert subprocess.check_output([*MCPKIT, "read", "data://bytes"]) == b"\x00\xff"
     assert run_here("prompt", "paint", "colour=red").stdout == "user: Paint it red\n"
     assert "Not connected: gone" in run_here("read", "other://x").stderr
+    assert 'Server "t" does not support this request' in run_here("read", "t", "a://b").stderr
     user_config(home, s=subject(), t=subject())
     assert "Several servers have the resource" in run_here("read", "data://who").stderr
 

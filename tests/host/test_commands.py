@@ -130,6 +130,14 @@ async def test_a_server_without_ping_passes_its_test(home):
         assert (await host.command("/mcp test s")).startswith('Connected to "s"')
 
 
+async def test_a_remote_server_that_has_gone_fails_its_test(home):
+    async with Host.discover() as host:
+        with remote() as url:
+            assert "Connected" in await host.command(f"/mcp add web --url {url}")
+        assert (await host.command("/mcp test web")).startswith('Failed to connect to "web": ')
+        assert host.servers["web"].state == "failed"
+
+
 async def test_reload_says_why_a_files_servers_are_gone(home):
     file = user_config(home, s=tiny())
     async with Host.discover() as host:
