@@ -15,7 +15,7 @@ from mcpkit.check.report import RULES, Report
 from mcpkit.check.run import Check
 from mcpkit.check.target import find_target
 from mcpkit.cli import output
-from mcpkit.cli.hosting import _SIGNALS, handling
+from mcpkit.cli.hosting import _SIGNALS
 from mcpkit.cli.sources import source_options, terminal_inputs
 from mcpkit.discovery import Entry
 from mcpkit.discovery.options import parse_headers
@@ -23,6 +23,7 @@ from mcpkit.errors import ConfigError
 from mcpkit.host.secrets import Commands, Secrets, is_remote
 from mcpkit.protocol.messages import Json, MessageError, decode
 from mcpkit.support.loop import sole_error, threadsafe_caller
+from mcpkit.support.signals import handling
 from mcpkit.support.text import printable, quoted, suggestion
 
 TIMEOUT = 30.0

@@ -5,8 +5,7 @@ from __future__ import annotations
 import logging
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +17,7 @@ from mcpkit.discovery import Input
 from mcpkit.host import Host
 from mcpkit.host.redaction import redacted
 from mcpkit.support.loop import sole_error, threadsafe_caller
+from mcpkit.support.signals import handling
 
 _SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
 
@@ -39,16 +39,6 @@ class _Warnings(logging.Handler):
 
 def show_warnings() -> None:
     logging.getLogger("mcpkit").addHandler(_Warnings())
-
-
-@contextmanager
-def handling(numbers: list[int], handler: Callable[[int, Any], object]) -> Iterator[None]:
-    previous = {number: signal.signal(number, handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, earlier in previous.items():
-            signal.signal(number, earlier)
 
 
 def run_host(

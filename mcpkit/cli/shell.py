@@ -11,13 +11,14 @@ import anyio
 import click
 
 from mcpkit.cli import output, terminal, use
-from mcpkit.cli.hosting import handling, run_host
+from mcpkit.cli.hosting import run_host
 from mcpkit.cli.sources import source_options
 from mcpkit.errors import ConfigError, McpkitError
 from mcpkit.host import Host
 from mcpkit.host.commands import COMMANDS, Controller, columns, count, split
 from mcpkit.host.naming import PREFIX
 from mcpkit.support.loop import threadsafe_caller
+from mcpkit.support.signals import handling
 from mcpkit.support.text import quoted, suggestion
 
 _USES: dict[str, tuple[click.Command, Callable[..., Awaitable[int | None]]]] = {

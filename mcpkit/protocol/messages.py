@@ -41,7 +41,8 @@ def encode(value: Any) -> bytes:
 
 def finite(data: bytes) -> bytes:
     """`data`, unless it holds a NaN or an infinity, which pydantic writes and JSON forbids."""
-    if b"NaN" in data or b"Infinity" in data:
+    # Not `in`, which first tries the needle as an integer and builds an exception.
+    if data.find(b"NaN") >= 0 or data.find(b"Infinity") >= 0:
         from_json(data, allow_inf_nan=False)
     return data
 

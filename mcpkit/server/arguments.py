@@ -60,7 +60,7 @@ class TypedArguments:
         # Through JSON, so that strict types work and the function gets values of its own.
         data = to_json(arguments)
         # pydantic would read true as 1, and `delete(id=true)` must not delete the first note.
-        if (b"true" in data or b"false" in data) and (
+        if (data.find(b"true") >= 0 or data.find(b"false") >= 0) and (
             found := _misplaced_boolean(arguments, self.schema, self.schema)
         ):
             path, value = found

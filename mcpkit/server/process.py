@@ -6,8 +6,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from time import monotonic
 
 import anyio
@@ -15,6 +15,7 @@ import anyio
 from mcpkit.errors import McpkitError
 from mcpkit.server.lifespan import CLEANUP_SECONDS
 from mcpkit.support.loop import sole_error, threadsafe_caller
+from mcpkit.support.signals import handling
 
 # How long tasks and threads that ignore cancellation may delay the exit, once clean-up is done.
 EXIT_SECONDS = 1.5
@@ -61,7 +62,7 @@ def run_until_stopped(serve: Callable[[], Awaitable[None]], backend: str, grace:
             on_loop(scope.cancel)
 
         try:
-            with _handling((signal.SIGINT, signal.SIGTERM), stop), scope:
+            with handling((signal.SIGINT, signal.SIGTERM), stop), scope:
                 await serve()
             status = 0
         finally:
@@ -102,13 +103,3 @@ def _loop_options(backend: str) -> dict[str, bool]:
     from importlib.util import find_spec
 
     return {"use_uvloop": True} if backend == "asyncio" and find_spec("uvloop") else {}
-
-
-@contextmanager
-def _handling(numbers: tuple[int, ...], handler: Callable[[int, object], None]) -> Iterator[None]:
-    previous = {number: signal.signal(number, handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, earlier in previous.items():
-            signal.signal(number, earlier)

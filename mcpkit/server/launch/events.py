@@ -12,7 +12,7 @@ from importlib.util import cache_from_source
 from pathlib import Path
 
 from mcpkit.errors import ConfigError, DefinitionError
-from mcpkit.server.process import _handling
+from mcpkit.support.signals import handling
 
 POLL_SECONDS = 0.05
 # How long a child may take to import the file, and again to run its lifespan.
@@ -91,7 +91,7 @@ def supervising(file: Path, reload: bool) -> Iterator[Events]:
         folder = folder.parent
     events = Events()
     watcher = threading.Thread(target=events._watch, args=(folder,), daemon=True)
-    with _handling((signal.SIGINT, signal.SIGTERM), events._count):
+    with handling((signal.SIGINT, signal.SIGTERM), events._count):
         if reload:
             watcher.start()
             events._watching.wait()
