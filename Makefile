@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PLUGINS := $(wildcard plugins/mcpkit-*)
 
-.PHONY: demo test test-slow lint peers conformance bench dist
+.PHONY: compiled demo test test-slow lint peers conformance bench dist
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -39,11 +39,15 @@ peers: .tools/.npm .tools/.mcp1
 demo: $(VENV)/.core
 	$(BIN)/python examples/demo.py
 
+# Tests start hundreds of processes, and pip does not compile an editable install.
+compiled: $(VENV)/.dev
+	$(BIN)/python -m compileall -q mcpkit plugins
+
 # Tests that need Node, Redis or nginx skip, with a reason, where those are absent.
-test: $(VENV)/.dev
+test: compiled
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m "not slow"
 
-test-slow: $(VENV)/.dev
+test-slow: compiled
 	$(BIN)/python -m pytest -q -m slow
 
 lint: $(VENV)/.dev
@@ -52,7 +56,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy mcpkit $(wildcard plugins/*/mcpkit_*)
 	$(BIN)/lint-imports
 
-conformance: $(VENV)/.dev peers
+conformance: compiled peers
 	$(BIN)/python -m tests.conformance.run
 
 bench: $(VENV)/.dev peers
