@@ -32,7 +32,7 @@ def annotations_to_wire(
     return present(audience=roles, priority=priority, lastModified=last_modified) or None
 
 
-@dataclass(slots=True)
+@dataclass
 class Icon:
     """An `https:` or `data:` image for a server, tool, resource or prompt."""
 
@@ -47,7 +47,7 @@ class Icon:
         return present(src=self.src, mimeType=self.mime_type, sizes=sizes, theme=self.theme)
 
 
-@dataclass(slots=True, kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False)
 class Block:
     """What every content block may carry: whom it is for, and how much it matters (0 to 1)."""
 
@@ -65,7 +65,7 @@ class Block:
         return present(type=self.type, **self._members(), annotations=annotations, _meta=self.meta)
 
 
-@dataclass(slots=True)
+@dataclass
 class Text(Block):
     type: ClassVar[str] = "text"
     text: str
@@ -74,7 +74,7 @@ class Text(Block):
         return {"text": _required(self.text, "text")}
 
 
-@dataclass(slots=True)
+@dataclass
 class _Media(Block):
     data: bytes = field(repr=False)
     mime_type: str
@@ -87,18 +87,16 @@ class _Media(Block):
 class Image(_Media):
     """`Image(data, "image/png")`."""
 
-    __slots__ = ()
     type = "image"
 
 
 class Audio(_Media):
     """`Audio(data, "audio/wav")`."""
 
-    __slots__ = ()
     type = "audio"
 
 
-@dataclass(slots=True)
+@dataclass
 class ResourceContents:
     """What a resource holds. Among a tool's or a prompt's content, it is embedded."""
 
@@ -118,7 +116,7 @@ class ResourceContents:
         return present(uri=uri, mimeType=self.mime_type, text=self.text, blob=blob, _meta=self.meta)
 
 
-@dataclass(slots=True)
+@dataclass
 class EmbeddedResource(Block):
     type: ClassVar[str] = "resource"
     resource: ResourceContents
@@ -127,7 +125,7 @@ class EmbeddedResource(Block):
         return {"resource": self.resource.to_wire()}
 
 
-@dataclass(slots=True)
+@dataclass
 class ResourceLink(Block):
     """A pointer to a resource: a content block, and an entry of a run-time listing."""
 
@@ -156,7 +154,7 @@ class ResourceLink(Block):
 Content: TypeAlias = Text | Image | Audio | EmbeddedResource | ResourceLink
 
 
-@dataclass(slots=True)
+@dataclass
 class Message:
     """One turn of a prompt or of a sampling request. Plain text becomes a `Text` block."""
 
@@ -173,7 +171,7 @@ class Message:
         return {"role": self.role, "content": self.content.to_wire()}
 
 
-@dataclass(slots=True)
+@dataclass
 class ToolResult:
     """A whole tool result: what a client gets, and what a tool returns to control every part."""
 

@@ -32,7 +32,16 @@ def output_validator(schema: Json) -> SchemaValidator:
         {**core_schema(body), "ref": f"#/$defs/{name}"}
         for name, body in schema.get("$defs", {}).items()
     ]
-    core: Any = {"type": "definitions", "schema": core_schema(schema), "definitions": definitions}
+    root = core_schema(schema)
+    if root["type"] == "list" and "items_schema" in root:
+        # Each row is dropped once checked. Keeping thousands would set off the garbage collector.
+        drop = {"type": "no-info", "function": bool}
+        root["items_schema"] = {
+            "type": "function-after",
+            "function": drop,
+            "schema": root["items_schema"],
+        }
+    core: Any = {"type": "definitions", "schema": root, "definitions": definitions}
     return SchemaValidator(core, {"strict": True})
 
 

@@ -1,12 +1,14 @@
-"""Schemas for the commonest hints, made without importing pydantic's model machinery.
+"""Schemas for the commonest hints, made without pydantic's general machinery.
 
-That import is much of a small server's start-up time. pydantic-core still does the validating, and
+Importing and running that is much of a server's start-up. pydantic-core still validates, and
 a test holds these schemas equal to pydantic's. A function gives None for what it cannot describe.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from math import isfinite
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -19,6 +21,15 @@ from mcpkit.server.signature import EMPTY, Parameter
 
 _SCALARS = {int: "integer", float: "number", str: "string", bool: "boolean"}
 _NULL = {"type": "null"}
+# For each of annotated-types' classes: its attribute, and its keyword for each JSON type.
+_BOUNDS: dict[str, tuple[str, dict[str, str]]] = {
+    "Ge": ("ge", {"integer": "minimum", "number": "minimum"}),
+    "Le": ("le", {"integer": "maximum", "number": "maximum"}),
+    "Gt": ("gt", {"integer": "exclusiveMinimum", "number": "exclusiveMinimum"}),
+    "Lt": ("lt", {"integer": "exclusiveMaximum", "number": "exclusiveMaximum"}),
+    "MinLen": ("min_length", {"string": "minLength", "array": "minItems"}),
+    "MaxLen": ("max_length", {"string": "maxLength", "array": "maxItems"}),
+}
 
 
 def plain_schema(hint: Any) -> Json | None:
@@ -42,21 +53,14 @@ def plain_arguments(
 ) -> tuple[Json, Any] | None:
     properties, fields = {}, {}
     for name, hint, default in parameters:
-        description = descriptions.get(name)
-        if get_origin(hint) is Annotated and [*map(type, get_args(hint)[1:])] == [str]:
-            hint, description = get_args(hint)
-        published = accepted = plain_schema(hint)
-        if published is None or not _is_plain_default(default):
+        if not _is_plain_default(default) or (found := _parameter(hint, default is None)) is None:
             return None
-        if default is None:
-            published = published.get("anyOf", [published])[0]
-            accepted = {"anyOf": [published, _NULL]}
+        published, core, description = found
+        description = description or descriptions.get(name)
         properties[name] = published | ({"description": description} if description else {})
         if default is not EMPTY and default is not None:
             properties[name]["default"] = default
-        required = default is EMPTY
-        core = core_schema(accepted)
-        fields[name] = {"type": "typed-dict-field", "schema": core, "required": required}
+        fields[name] = {"type": "typed-dict-field", "schema": core, "required": default is EMPTY}
     schema: Json = {"type": "object", "properties": properties}
     if names := [name for name, field in fields.items() if field["required"]]:
         schema["required"] = names
@@ -69,6 +73,64 @@ def plain_arguments(
         "config": {"allow_inf_nan": False},
     }
     return schema, SchemaValidator(holder)
+
+
+def _parameter(hint: Any, optional: bool) -> tuple[Json, Any, str | None] | None:
+    """A parameter's schema, its core schema, and any description that its hint has."""
+    extras: Sequence[Any] = ()
+    if get_origin(hint) is Annotated:
+        hint, *extras = get_args(hint)
+    parts = get_args(hint)
+    if optional and get_origin(hint) in (Union, UnionType) and parts[1:] == (NoneType,):
+        hint = parts[0]
+    published, core, description = plain_schema(hint), None, None
+    if published is None and issubclass(type(hint), type) and hasattr(hint, "model_fields"):
+        published, core = _model(hint)
+    if published is None or len(extras) > 1:
+        return None
+    if extras and type(extras[0]) is str:
+        description = extras[0]
+    elif extras:
+        simple = core is None and "enum" not in published
+        if not simple or (bounds := _bounds(extras[0], published.get("type"))) is None:
+            return None
+        published, description = published | bounds, extras[0].description
+    core = core or core_schema(published)
+    return published, {"type": "nullable", "schema": core} if optional else core, description
+
+
+@lru_cache(maxsize=256)
+def _model(model: Any) -> tuple[Json | None, Any]:
+    """Described once, however many functions take it; unless it has definitions to merge."""
+    from mcpkit.server.schema import adapter_for, json_schema
+
+    with suppress(Exception):  # The general way reports it.
+        adapter = adapter_for(model)
+        schema = json_schema(adapter, "validation")
+        if "$defs" not in schema and adapter.core_schema["type"] != "definitions":
+            return schema, adapter.core_schema
+    return None, None
+
+
+def _bounds(field: Any, json_type: Any) -> Json | None:
+    """The keywords of a `Field` that sets only a description and bounds."""
+    if type(field).__name__ != "FieldInfo":
+        return None
+    attributes = field.asdict()["attributes"] | {"description": None}
+    if attributes != _blank_attributes(type(field)):
+        return None
+    found = {}
+    for bound in field.metadata:
+        attribute, keywords = _BOUNDS.get(type(bound).__name__, ("", {}))
+        if json_type not in keywords or type(value := getattr(bound, attribute)) is not int:
+            return None
+        found[keywords[json_type]] = value
+    return found
+
+
+@lru_cache(maxsize=1)
+def _blank_attributes(field_class: Any) -> Any:
+    return field_class().asdict()["attributes"]
 
 
 def _is_plain_default(default: Any) -> bool:

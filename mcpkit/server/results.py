@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from pydantic_core import SchemaSerializer, SchemaValidator, from_json, to_json
 
 from mcpkit.protocol.content import Block, ResourceContents, ToolResult, as_block, present
 from mcpkit.protocol.messages import Json, encode, finite
+from mcpkit.protocol.schemas import json_types, subschemas
 from mcpkit.server.arguments import first_sentence
 from mcpkit.server.output_check import core_schema, output_validator
 from mcpkit.server.plain_types import plain_schema
@@ -60,14 +61,40 @@ def _encoder(hint: Any, names: Mapping[str, Any]) -> tuple[Json, Callable[[Any],
         schema = json_schema(adapter, "serialization")
         validate, dump = adapter.validator.validate_python, adapter.serializer.to_json
     check = output_validator(schema).validate_json
+    columns = _plain_columns(hint, schema)
 
     def encode_checked(value: Any) -> bytes:
         if type(value) is hint and hint in (int, bool):
             return to_json(value)
-        check(data := dump(validate(value), by_alias=True, warnings="error"))
+        data = dump(value := validate(value), by_alias=True, warnings="error")
+        # Of plain rows, the serializer lets only two faults by: a null, and a missing field.
+        if not columns or data.find(b"null") >= 0 or any(map(columns.difference, map(vars, value))):
+            check(data)
         return finite(data)
 
     return schema, encode_checked
+
+
+def _plain_columns(hint: Any, schema: Json) -> frozenset[str]:
+    """The fields of `list[Model]`, if its schema asks nothing of them but their plain types."""
+    model = get_args(hint)[0] if get_origin(hint) is list and get_args(hint) else None
+    hooks = getattr(model, "__pydantic_decorators__", None)
+    if model is None or hooks is None or not hasattr(model, "model_fields"):
+        return frozenset()
+    row, fields = schema.get("items", {}), model.model_fields
+    asked = {word for part in subschemas(schema) for word in part}
+    published = [json_types(each, schema) for each in row.get("properties", {}).values()]
+    plain = [plain_schema(field.annotation) for field in fields.values()]
+    if (
+        asked <= {"type", "items", "properties", "required", "description", "title", "default"}
+        and published == [json_types(each, schema) for each in plain]
+        and all(plain)
+        and not (hooks.field_serializers or hooks.model_serializers)
+        and not any(f.metadata or f.json_schema_extra for f in fields.values())
+        and not {"json_encoders", "json_schema_extra"} & model.model_config.keys()
+    ):
+        return frozenset(fields)
+    return frozenset()
 
 
 @lru_cache(maxsize=256, typed=True)

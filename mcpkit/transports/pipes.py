@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextvars
 import os
 import stat
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -18,6 +19,7 @@ from mcpkit.support.loop import Promise, asyncio_loop
 from mcpkit.support.threads import ThreadPool
 
 _CHUNK_BYTES = 64 * 1024
+_WIDE_PIPE_BYTES = 512 * 1024
 
 
 def is_pollable(fd: int) -> bool:
@@ -30,6 +32,7 @@ class PipeStream:
 
     def __init__(self, source: int, sink: int) -> None:
         self._source, self._sink = source, sink
+        self._widened = False
         os.set_blocking(sink, False)
 
     def _pass_on(self, consume: Callable[[bytes], bool]) -> bool:
@@ -71,6 +74,13 @@ class PipeStream:
             return 0
 
     async def send(self, data: bytes) -> None:
+        if not self._widened and sys.platform == "linux":
+            import fcntl
+
+            # A reply that fits the pipe leaves in one write, without waiting on the reader.
+            self._widened = True
+            with suppress(OSError):
+                fcntl.fcntl(self._sink, fcntl.F_SETPIPE_SZ, _WIDE_PIPE_BYTES)
         rest = memoryview(data)
         while rest := rest[self.send_nowait(rest) :]:
             await anyio.wait_writable(self._sink)

@@ -148,6 +148,28 @@ def test_any_template_is_refused_or_matches_only_its_own_variables(template, uri
         assert set(parsed.variables) - parsed.optional <= set(found) <= set(parsed.variables)
 
 
+@pytest.mark.parametrize(
+    ("doc", "described"),
+    [
+        ("Do.\n\nArgs:\n  a (dict(str, int), optional): One: two.", {"a": "One: two."}),
+        (
+            "Do.\n\nArgs:\n  a:\n    One.\n\n    Two:\n    - x\n    - y",
+            {"a": "One.\n\nTwo:\n- x\n- y"},
+        ),
+        ("Args:\n    a: One.\n    b: Two.", {"a": "One.", "b": "Two."}),
+        ("Do.\n\nParameters\n---\na, b : int\n    Both.\nc : str", {"a": "Both.", "b": "Both."}),
+        ("Do.\n\n:param list[int] a: One.\n:type a: list\n:returns: Two.", {"a": "One."}),
+    ],
+)
+def test_docstring_entries(doc, described):
+    assert split_docstring(doc)[1] == described
+
+
+def test_a_section_that_is_not_understood_stays_in_the_prose():
+    doc = "Do.\n\nArgs:\n    Anything that you like."
+    assert split_docstring(doc) == (doc, {})
+
+
 PIECES = ["Args:", "Parameters", "---", ":param a:", "a:", "a : int", "text", "\n", "\n    ", " "]
 
 

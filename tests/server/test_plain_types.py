@@ -4,8 +4,9 @@ import json
 from types import SimpleNamespace
 from typing import Annotated, Literal
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import BaseModel, Field
 from pydantic_core import ValidationError
 
 from mcpkit.server.parameters import described_arguments
@@ -32,22 +33,43 @@ def outcome(validator, arguments):
         return [(each["type"], each["loc"]) for each in error.errors()]
 
 
+class Inner(BaseModel):
+    """Described."""
+
+    k: int | None = None
+
+
+BOUNDED = [
+    Annotated[int, Field(ge=1, lt=2)],
+    Annotated[float, Field(gt=1, le=2, description="Bounded.")],
+    Annotated[str, Field(min_length=2, max_length=3)],
+    Annotated[list[int], Field(max_length=1)],
+]
+
+
+@settings(max_examples=400)
 @given(
-    hints,
-    st.booleans(),
+    hints | hints.map(lambda t: Annotated[t, "Text."]) | st.sampled_from([Inner, *BOUNDED]),
     st.sampled_from([EMPTY, None, 1, "a"]),
     st.sampled_from([{}, {"value": "From the docstring."}]),
     st.booleans(),
     st.lists(st.dictionaries(st.sampled_from(["value", "extra"]), values), min_size=8, max_size=8),
 )
-def test_arguments(hint, annotated, default, descriptions, ignore_extra, calls):
-    parameters = [Parameter("value", Annotated[hint, "Text."] if annotated else hint, default)]
+def test_arguments(hint, default, descriptions, ignore_extra, calls):
+    parameters = [Parameter("value", hint, default)]
     signature = SimpleNamespace(arguments=parameters, names={})
     schema, validator = plain_arguments(parameters, descriptions, ignore_extra)
     expected, reference = described_arguments(signature, descriptions, ignore_extra)
     assert schema == expected
     for arguments in calls:
         assert outcome(validator, arguments) == outcome(reference, arguments)
+
+
+def test_any_other_field_goes_the_general_way():
+    for field in Field(alias="a"), Field(title="T"), Field(default=1), Field(multiple_of=2):
+        assert (
+            plain_arguments([Parameter("value", Annotated[int, field], EMPTY)], {}, False) is None
+        )
 
 
 @given(hints)

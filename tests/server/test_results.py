@@ -105,6 +105,32 @@ async def test_a_result_that_breaks_its_schema_or_json_costs_that_call(hint, val
     assert "The result of give() failed" in caplog.text
 
 
+class Flat(BaseModel):
+    id: int
+    score: float
+    name: str
+    tags: list[str]
+
+
+@pytest.mark.parametrize("field", Flat.model_fields)
+async def test_plain_rows_are_sent_only_if_they_fit_whatever_was_put_in_them(field):
+    good = {"id": 1, "score": 0.5, "name": "a", "tags": ["a"]}
+    odd = [None, True, 2, 1.5, float("nan"), "a", b"a", ("a",), [1], [None], {}, object()]
+    rows = [Flat.model_construct(**good | {field: value}) for value in odd]
+    rows.append(Flat.model_construct(**{k: v for k, v in good.items() if k != field}))
+
+    def give(index: int) -> list[Flat]:
+        return [Flat(**good), rows[index]]
+
+    async with wire(give) as client:
+        schema = (await client.tool())["outputSchema"]
+        results = [await client.call("give", index=index) for index in range(len(rows))]
+    assert results[0]["isError"] is results[-1]["isError"] is True
+    for result in results:
+        if not result.get("isError"):
+            jsonschema.validate(result["structuredContent"], schema)
+
+
 async def test_content_of_every_kind():
     mixed = [
         "plain",
