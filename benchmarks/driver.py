@@ -56,7 +56,12 @@ def results(lines) -> list[dict]:
 class Child:
     def __init__(self, argv, cwd=None):
         self.process = subprocess.Popen(
-            argv, cwd=cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            argv,
+            bufsize=2**20,
+            cwd=cwd,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
         )
         self._limit = threading.Timer(LIFETIME, self.process.kill)
         self._limit.start()
