@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import lru_cache
 from math import isfinite
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
 
 from pydantic_core import SchemaValidator
 
@@ -84,8 +84,8 @@ def _parameter(hint: Any, optional: bool) -> tuple[Json, Any, str | None] | None
     if optional and get_origin(hint) in (Union, UnionType) and parts[1:] == (NoneType,):
         hint = parts[0]
     published, core, description = plain_schema(hint), None, None
-    if published is None and issubclass(type(hint), type) and hasattr(hint, "model_fields"):
-        published, core = _model(hint)
+    if published is None and isinstance(hint, type) and hasattr(hint, "model_fields"):
+        published, core = _model(cast(Any, hint))
     if published is None or len(extras) > 1:
         return None
     if extras and type(extras[0]) is str:
