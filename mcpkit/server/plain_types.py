@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import lru_cache
 from math import isfinite
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic_core import SchemaValidator
 
@@ -85,7 +85,7 @@ def _parameter(hint: Any, optional: bool) -> tuple[Json, Any, str | None] | None
         hint = parts[0]
     published, core, description = plain_schema(hint), None, None
     if published is None and isinstance(hint, type) and hasattr(hint, "model_fields"):
-        published, core = _model(cast(Any, hint))
+        published, core = _model(hint)
     if published is None or len(extras) > 1:
         return None
     if extras and type(extras[0]) is str:
@@ -117,7 +117,7 @@ def _bounds(field: Any, json_type: Any) -> Json | None:
     if type(field).__name__ != "FieldInfo":
         return None
     attributes = field.asdict()["attributes"] | {"description": None}
-    if attributes != _blank_attributes(type(field)):
+    if attributes != _blank_attributes():
         return None
     found = {}
     for bound in field.metadata:
@@ -129,8 +129,10 @@ def _bounds(field: Any, json_type: Any) -> Json | None:
 
 
 @lru_cache(maxsize=1)
-def _blank_attributes(field_class: Any) -> Any:
-    return field_class().asdict()["attributes"]
+def _blank_attributes() -> Any:
+    from pydantic.fields import FieldInfo
+
+    return FieldInfo().asdict()["attributes"]
 
 
 def _is_plain_default(default: Any) -> bool:
