@@ -50,6 +50,10 @@ async def main(kind, *target):
             (await client.call_tool("delete", {"id": id})).content[0].text for _ in range(2)
         ]
         report["left"] = [each.name for each in (await client.list_resources()).resources]
+        # The 1.x client raises if a message comes while it closes. The delete's change notification
+        # takes a few turns of the server's loop, and each of these takes at least one.
+        for _ in range(5 if kind == "v1" else 0):
+            await client.send_ping()
     print(json.dumps(report))
 
 
