@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Iterable
+from collections.abc import Container
+from functools import partial
 
 _HEADING = r"(?:Args|Arguments|Params|(?:Other )?Parameters|Keyword Arg(?:ument)?s)"
 # What follows a heading: indented lines, and blank lines between them.
@@ -16,47 +17,52 @@ _NUMPY = (
     rf"((?:(?:\n+\1{_NAMES}(?: +:.*|(?=\n\1 ))|\n\1{_NAMES}:.*){_INDENTED}*)+)"
 )
 _SPHINX = rf"^( *)(:(?:param|parameter|arg|argument|key|keyword|type) [^:\n]+:.*{_INDENTED}*)\n?"
-# `cleandoc` takes the indentation from a section whose heading is the docstring's first line.
-_FLAT_GOOGLE = rf"\A{_HEADING}:\n(?=\S)((?:.+\n?)+)"
-
+# A section that is not indented, as `cleandoc` leaves one whose heading is the first line.
+_FLAT_GOOGLE = rf"(?m)^({_HEADING}:\n)(?=(?:[-*] )?{_NAMES} *[(:])((?:.+\n?)+)"
 
 # One entry of each style: its names, then its text.
-_GOOGLE_ENTRY = r"(\*{0,2}\w+(?:, *\w+)*) *(?:\(.*?\))? *:(.*)"
+_GOOGLE_ENTRY = rf"(?:[-*] )?({_NAMES}) *(?:\(.*?\))? *:(.*)"
 _NUMPY_ENTRY = r"([^:\n]+)[^\n]*(.*)"
 _SPHINX_ENTRY = r":(?!type )(?:[^:\n]* )([*\w]+) *:(.*)"
 
 
-def split_docstring(doc: str | None) -> tuple[str | None, dict[str, str]]:
+def split_docstring(
+    doc: str | None, parameters: Container[str] | None = None
+) -> tuple[str | None, dict[str, str]]:
     """The prose, dedented, and each parameter's text, in Google, NumPy or Sphinx style.
 
-    docstring-parser would drop the prose that follows a section, which is often a warning.
+    What a section says of anything but `parameters` stays in the prose, as does all that follows
+    a section. Either is often a warning, which docstring-parser would drop.
     """
-    text = inspect.cleandoc(doc or "")
-    text = re.sub(_FLAT_GOOGLE, lambda found: "Args:\n" + re.sub("(?m)^(?=.)", " ", found[1]), text)
     described: dict[str, str] = {}
+
+    def take_entries(entry: str, section: re.Match[str]) -> str:
+        parts, others = re.split(r"\n+(?=\S)", inspect.cleandoc(f"\n{section[2]}")), []
+        for part in parts:
+            found = re.match(entry, part, re.DOTALL)
+            names = [name.strip(" *") for name in found[1].split(",")] if found else []
+            if not (found and any(parameters is None or name in parameters for name in names)):
+                others.append(part)
+            elif found[2].strip():
+                described.update(dict.fromkeys(names, _unwrapped(found[2])))
+        if entry is _SPHINX_ENTRY:  # Each of its sections is one field, and is never prose.
+            return ""
+        return section[0] if others == parts else "\n".join(others)
+
+    text = inspect.cleandoc(doc or "")
+    # Each pattern is compiled only if its sign is there, which spares a server's start.
+    if "s:\n" in text:
+        text = re.sub(
+            _FLAT_GOOGLE, lambda found: found[1] + re.sub("(?m)^(?=.)", " ", found[2]), text
+        )
     for sign, section, entry in (
         ("s:", _GOOGLE, _GOOGLE_ENTRY),
         ("---", _NUMPY, _NUMPY_ENTRY),
         (":", _SPHINX, _SPHINX_ENTRY),
     ):
-        sections = list(re.finditer(section, text, re.MULTILINE)) if sign in text else []
-        for found in reversed(sections):
-            parts = re.split(r"\n+(?=\S)", inspect.cleandoc(f"\n{found[2]}"))
-            entries = [re.match(entry, part, re.DOTALL) for part in parts]
-            # A section that is not understood stays in the prose.
-            if all(entries) or section is _SPHINX:
-                described.update(_described(filter(None, entries)))
-                text = text[: found.start()] + text[found.end() :]
+        if sign in text:
+            text = re.sub(section, partial(take_entries, entry), text, flags=re.MULTILINE)
     return re.sub(r"\n{3,}", "\n\n", text).strip() or None, described
-
-
-def _described(entries: Iterable[re.Match[str]]) -> dict[str, str]:
-    return {
-        name.strip(" *"): _unwrapped(entry[2])
-        for entry in entries
-        if entry[2].strip()
-        for name in entry[1].split(",")
-    }
 
 
 def _unwrapped(text: str) -> str:

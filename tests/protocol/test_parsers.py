@@ -145,7 +145,8 @@ def test_any_template_is_refused_or_matches_only_its_own_variables(template, uri
         return
     found = parsed.match(uri)
     if found is not None:
-        assert set(parsed.variables) - parsed.optional <= set(found) <= set(parsed.variables)
+        assert set(found) <= set(parsed.variables)
+        assert set(re.findall(r"\{\+?(\w+)", template)) <= set(found)
 
 
 @pytest.mark.parametrize(
@@ -168,6 +169,21 @@ def test_docstring_entries(doc, described):
 def test_a_section_that_is_not_understood_stays_in_the_prose():
     doc = "Do.\n\nArgs:\n    Anything that you like."
     assert split_docstring(doc) == (doc, {})
+
+
+@pytest.mark.parametrize(
+    ("section", "rest"),
+    [
+        ("Args:\n    a: One.\n    b: Two.\n\n    Warning: only once.", "Warning: only once."),
+        ("Args:\n    a: One.\n    Call it only once.\n    b: Two.", "Call it only once."),
+        ("Args:\n    - a: One.\n    * b (int): Two.\n\nOnly once.", "Only once."),
+        ("Args:\na: One.\nb: Two.\nReturns:\n    Three.", "Returns:\n    Three."),
+        ("Parameters\n---\na : int\n  One.\nb\n  Two.\n\nCaution\n  Slow.", "Caution\n  Slow."),
+    ],
+)
+def test_what_a_section_says_of_no_parameter_stays_in_the_prose(section, rest):
+    found = split_docstring(f"Do.\n\n{section}", {"a", "b"})
+    assert found == (f"Do.\n\n{rest}", {"a": "One.", "b": "Two."})
 
 
 PIECES = ["Args:", "Parameters", "---", ":param a:", "a:", "a : int", "text", "\n", "\n    ", " "]
