@@ -39,7 +39,6 @@ class UriTemplate:
 
     def __init__(self, text: str) -> None:
         self.variables: list[str] = []
-        self.optional: set[str] = set()
         self._parts: list[_Part] = []
         self._query: list[str] = []
         self._max_lengths: dict[str, int] = {}
@@ -69,7 +68,6 @@ class UriTemplate:
                 self._max_lengths[name] = int(max_length)
             if operator in ("?", "&"):
                 self._query.append(name)
-                self.optional.add(name)
                 continue
             first, between = _SYNTAX[operator]
             lead = between if position else first
@@ -82,8 +80,6 @@ class UriTemplate:
                 lead = between = f";{name}="
             elif not lead and self._parts and self._parts[-1].name:
                 raise ValueError(f"nothing separates {name!r} from the variable before it")
-            if lead:
-                self.optional.add(name)
             self._parts.append(_Part(lead, name, stops, bool(lead), between if exploded else ","))
 
     def match(self, uri: str, lists: Container[str] = ()) -> dict[str, str | list[str]] | None:
