@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcpkit.check.probe import Probe
-from mcpkit.check.schemas import mismatch
 from mcpkit.protocol.content import content_from_wire, optional
 from mcpkit.protocol.headers import argument_at, encode_value, header_params
 from mcpkit.protocol.messages import Json
@@ -61,7 +60,7 @@ def _fault(tool: Json, result: Json) -> str | None:
         return f"failed: {quoted(' '.join(getattr(block, 'text', '') for block in blocks), 300)}"
     if (schema := optional(tool, "outputSchema", dict)) is None:
         return None
-    if "structuredContent" not in result:
-        return "got no structuredContent, though the tool has an outputSchema"
-    wrong = mismatch(schema, result["structuredContent"])
-    return wrong and f"got structuredContent that breaks the outputSchema: {wrong}"
+    from mcpkit.client.outputs import OutputSchema
+
+    flaw = OutputSchema(schema).flaw(result)
+    return flaw and f"got a result that does not pass its outputSchema: {flaw}"

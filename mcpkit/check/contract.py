@@ -67,7 +67,7 @@ def compare(report: Report, first: Lists, second: Lists, where: str) -> None:
 
 
 def check_memory(report: Report, before: Lists, capable: Lists, after: Lists) -> set[str]:
-    """Compare the lists from before, with and after a declaration of capabilities."""
+    """Of lists from before, with and after a declaration, the kinds that it changed for good."""
     kept = {
         name
         for name in before.keys() & capable.keys() & after.keys() - {"resources"}
@@ -88,6 +88,7 @@ def _changed(one: dict[str, Json], other: dict[str, Json]) -> list[str]:
 
 
 def without(key: str) -> Json:
+    """Parameters whose `_meta` lacks one member."""
     return {"_meta": {name: value for name, value in meta().items() if name != key}}
 
 
@@ -158,6 +159,9 @@ async def check_reading(probe: Probe, resources: list[Json] | None) -> None:
         with suppress(McpkitError):  # A slow or huge resource breaks no rule.
             reply = await probe.wire.ask("resources/read", params, _patience(probe))
             probe.inspect("resources/read", reply)
+        if lost := probe.wire.lost:
+            what = f"resources/read of {quoted(resource['uri'])}"
+            probe.report.add("no-reply", f"{what} lost the connection. {lost}")
 
 
 async def check_headers(probe: Probe, method: str) -> None:
@@ -165,9 +169,7 @@ async def check_headers(probe: Probe, method: str) -> None:
     other = "prompts/list" if method == "tools/list" else "tools/list"
     for header, value in (("Mcp-Method", other), ("MCP-Protocol-Version", _UNKNOWN_VERSION)):
         what = f"{method} with the header {header}: {value}"
-        reply = await probe.ask(
-            method, params, what, seconds=_patience(probe), headers={header: value}
-        )
+        reply = await _ask(probe, method, params, what, {header: value})
         if reply and not (value == _UNKNOWN_VERSION and reply.code == UNSUPPORTED_VERSION):
             _refused(probe, reply, "header-validation", what, HEADER_MISMATCH)
 
@@ -186,8 +188,10 @@ def _patience(probe: Probe) -> float:
     return min(probe.timeout, REFUSAL_SECONDS)
 
 
-async def _ask(probe: Probe, method: str, params: Json, what: str = "") -> Reply | None:
-    return await probe.ask(method, params, what, seconds=_patience(probe))
+async def _ask(
+    probe: Probe, method: str, params: Json, what: str = "", headers: Json | None = None
+) -> Reply | None:
+    return await probe.ask(method, params, what, seconds=_patience(probe), headers=headers)
 
 
 def _refused(probe: Probe, reply: Reply, rule: str, what: str, code: int) -> bool:

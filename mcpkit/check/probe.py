@@ -128,8 +128,8 @@ class Probe:
         if kind != "complete":
             add("result-type", f"The result of {method} has {_member(result, 'resultType')}.")
         if method in CACHEABLE or method == "server/discover":
-            ttl = result.get("ttlMs")
-            if type(ttl) not in (int, float) or ttl < 0 or ttl % 1:  # type: ignore[operator]
+            ttl = result.get("ttlMs", -1)
+            if type(ttl) not in (int, float) or ttl < 0 or ttl % 1:
                 add("cache-hints", f"The result of {method} has {_member(result, 'ttlMs')}.")
             if result.get("cacheScope") not in ("public", "private"):
                 add("cache-hints", f"The result of {method} has {_member(result, 'cacheScope')}.")
@@ -138,10 +138,9 @@ class Probe:
         """The well-formed definitions of each kind that the server offers and manages to list."""
         found = {}
         for name, kind in KINDS.items():
-            items = (
-                await self._list(name, kind, capabilities) if kind.capability in offered else None
-            )
-            if items is not None:
+            if kind.capability not in offered:
+                continue
+            if (items := await self._list(name, kind, capabilities)) is not None:
                 found[name] = [item for item in items if self._is_complete(item, kind)]
         return found
 

@@ -9,11 +9,11 @@ from mcpkit.check import schemas
 from mcpkit.check.probe import KINDS, Lists
 from mcpkit.check.report import Report
 from mcpkit.host.naming import MAX_LENGTH, Namer, digest
+from mcpkit.host.schemas import alternatives, properties
 from mcpkit.host.tools import estimate_tokens
 from mcpkit.protocol.content import optional
 from mcpkit.protocol.headers import header_params
 from mcpkit.protocol.messages import Json
-from mcpkit.protocol.schemas import resolve
 from mcpkit.support.text import quoted
 
 MAX_TOOL_TOKENS = 2000
@@ -60,8 +60,8 @@ def _some(names: list[str]) -> str:
     return ", ".join(map(quoted, names[:5])) + (f" and {len(names) - 5} more" if names[5:] else "")
 
 
-def _description(item: object) -> str:
-    return (optional(item, "description", str) or "").strip() if isinstance(item, dict) else ""
+def _description(item: Json) -> str:
+    return (optional(item, "description", str) or "").strip()
 
 
 def _check_names(report: Report, server: str, names: list[str]) -> dict[str, str]:
@@ -116,20 +116,8 @@ def _check_parameters(report: Report, label: str, tool: Json) -> None:
     )
     bare = [
         name
-        for name, part in schema.get("properties", {}).items()
-        if name not in mentioned and not _is_described(part, schema)
+        for name, part in properties(schema).items()
+        if name not in mentioned and not any(map(_description, alternatives(part, schema)))
     ]
     if bare:
         report.add("missing-parameter-description", f"{label} does not describe {_some(bare)}.")
-
-
-def _is_described(part: object, root: Json) -> bool:
-    if not isinstance(part, dict):
-        return False
-    options = [part, *(one for key in ("anyOf", "oneOf", "allOf") for one in part.get(key, ()))]
-    targets = [
-        resolve(str(one["$ref"]), root)
-        for one in options
-        if isinstance(one, dict) and "$ref" in one
-    ]
-    return any(map(_description, options + targets))

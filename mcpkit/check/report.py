@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from mcpkit.host.commands import count
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.names import MODERN_VERSION, SERVER_INFO_KEY
 
@@ -167,16 +168,12 @@ class Report:
                     lines[SHOWN:] = [f"And {len(lines) - SHOWN} more, which --json shows."]
                 rule = RULES[id]
                 blocks.append("\n  ".join([f"{rule.severity}: {id}", *lines, f"Fix: {rule.fix}"]))
-        totals = [plural(self.count(severity), severity) for severity in ("error", "warning")]
+        totals = [count(self.count(severity), severity) for severity in ("error", "warning")]
         verdict = f"{', '.join(totals)}." if blocks else "No problems found."
         if self.server:
             name = " ".join(f"{self.server['name']} {self.server['version']}".split())
-            served = [plural(count, kind[:-1]) for kind, count in self.counts.items() if count]
+            served = [count(number, kind[:-1]) for kind, number in self.counts.items() if number]
             cost = f" The tools cost about {self.tokens:,} tokens." if self.tokens else ""
             how = f"{self.server['protocolVersion']}, {self.server['transport']}"
             verdict = f"{name} ({how}): {', '.join(served) or 'nothing listed'}.{cost}\n{verdict}"
         return "\n\n".join([*blocks, verdict])
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

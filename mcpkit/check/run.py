@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import anyio
 
@@ -18,6 +18,7 @@ from mcpkit.check.report import Report
 from mcpkit.check.wire import ConnectionWire, Reply, Wire
 from mcpkit.client.settings import Settings
 from mcpkit.errors import AuthError, ConfigError, HttpError, McpkitError, TransportError
+from mcpkit.host.secrets import is_remote
 from mcpkit.protocol.content import optional
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.names import CAPABILITIES_KEY, LEGACY_VERSIONS, MODERN_VERSION
@@ -53,16 +54,11 @@ class Check:
             self.report.counts = {name: len(items) for name, items in lists.items()}
             check_quality(self.report, self.config.name or self.report.server["name"], lists)
 
-    @property
-    def _is_http(self) -> bool:
-        return self.config.transport in ("http", "sse")
-
     @asynccontextmanager
-    async def _wire(self, kind: type[Wire] | None = None) -> AsyncIterator[Any]:
+    async def _wire(self, *, legacy: bool = False) -> AsyncIterator[Wire]:
         label = Settings(self.config, {}).label
-        wire = (kind or (HttpWire if self._is_http else ConnectionWire))(
-            self.config, label, self.auth, self.report
-        )
+        kind = HttpWire if is_remote(self.config) and not legacy else ConnectionWire
+        wire = kind(self.config, label, self.auth, self.report)
         try:
             with anyio.move_on_after(self.timeout) as scope:
                 await wire.open()
@@ -81,10 +77,12 @@ class Check:
             if _is_legacy(handshake) and not _is_modern(discovery):
                 return await self._legacy(wire, handshake, discovery)
         if not _is_modern(discovery):
-            if _is_final(discovery) or isinstance(handshake, McpkitError):
-                raise discovery if isinstance(discovery, McpkitError) else handshake  # type: ignore[misc]
+            if isinstance(discovery, McpkitError) and _is_final(discovery):
+                raise discovery
+            if isinstance(handshake, McpkitError):
+                raise discovery if isinstance(discovery, McpkitError) else handshake
             # On a new connection, because some older servers do not survive the probe.
-            async with self._wire(ConnectionWire) as wire:
+            async with self._wire(legacy=True) as wire:
                 handshake = await _outcome(wire, "initialize", greeting({}), self.timeout)
                 if _is_legacy(handshake):
                     return await self._legacy(wire, handshake, discovery)
@@ -96,20 +94,23 @@ class Check:
             return await self._modern(wire, discovery)
 
     async def _greet(self, wire: Wire) -> tuple[Outcome, Outcome | None]:
-        """Silence proves nothing, so discovery stays open while the handshake is tried."""
-        discovery: Outcome = McpkitError("nothing")
+        """The outcomes of discovery and, if that is slow enough for it to be sent, of initialize.
+
+        Silence proves nothing, so discovery stays open while the handshake is tried.
+        """
+        discovery: Outcome = McpkitError("server/discover got no reply.")
         handshake: Outcome | None = None
 
         async def shake() -> None:
             nonlocal handshake
             await anyio.sleep(patience := min(PROBE_SECONDS, self.timeout / 3))
-            handshake = Reply({})
+            handshake = Reply({})  # Sent: it may have an effect, even if it is not waited for.
             handshake = await _outcome(wire, "initialize", greeting({}), self.timeout)
             if _is_legacy(handshake):
                 group.cancel_scope.deadline = anyio.current_time() + patience
 
         async with anyio.create_task_group() as group:
-            if not self._is_http:
+            if not is_remote(self.config):
                 group.start_soon(shake)
             discovery = await _outcome(wire, "server/discover", {"_meta": meta()}, self.timeout)
             if isinstance(discovery, Reply) or wire.lost or handshake is None:
@@ -120,12 +121,13 @@ class Check:
         name = optional(info, "name", str) or self.config.name or "server"
         self.report.server = {
             "name": self.report.redact(shorten(name, 100)),
-            "version": shorten(optional(info, "version", str) or "", 100),
+            "version": self.report.redact(shorten(optional(info, "version", str) or "", 100)),
             "protocolVersion": version,
             "transport": self.config.transport,
         }
 
-    async def _legacy(self, wire: Any, handshake: Any, discovery: Outcome) -> Lists | None:
+    async def _legacy(self, wire: Wire, handshake: Reply, discovery: Outcome) -> Lists | None:
+        assert isinstance(wire, ConnectionWire) and handshake.result
         result = handshake.result
         version = result["protocolVersion"]
         self._identify(optional(result, "serverInfo", dict) or {}, version)
@@ -143,11 +145,11 @@ class Check:
         probe = Probe(wire, self.timeout, modern=False)
         offered = optional(result, "capabilities", dict) or {}
         lists = await probe.lists(offered)
-        await self._finish(probe, lists)
+        await self._call_tools(probe, lists)
         await wire.check_exit()
         return lists if lists or probe.alive else None
 
-    async def _modern(self, wire: Wire, discovery: Any) -> Lists | None:
+    async def _modern(self, wire: Wire, discovery: Reply) -> Lists | None:
         report, probe = self.report, Probe(wire, self.timeout, modern=True)
         info: Json = {}
         declared: Json = {}
@@ -174,7 +176,7 @@ class Check:
         contract.compare(report, lists, again := await probe.lists(offered), "when asked again")
         capable = await probe.lists(offered, EVERY_CAPABILITY)
         remembered = contract.check_memory(report, again, capable, await probe.lists(offered))
-        await self._finish(probe, lists)
+        await self._call_tools(probe, lists)
         await contract.check_reading(probe, lists.get("resources"))
         if wire.asked:
             report.add("server-request", f"The server sent {', '.join(sorted(wire.asked))}.")
@@ -189,20 +191,21 @@ class Check:
             probe = Probe(wire, self.timeout, modern=True)
             what = f"{method} without clientCapabilities, as a connection's first request,"
             first = await probe.ask(method, contract.without(CAPABILITIES_KEY), what)
+            strict_at_first = bool(first and first.error)
             probe.circumstance = " on a connection that did not open with server/discover"
             offered: Json = {KINDS[name].capability: {} for name in lists}
-            here = "on a new connection" if self._is_http else "after a restart"
+            here = "on a new connection" if is_remote(self.config) else "after a restart"
             contract.compare(self.report, lists, await probe.lists(offered), here)
             await probe.ask(method, {"_meta": meta(EVERY_CAPABILITY)})
-            if self._is_http:
+            if is_remote(self.config):
                 await contract.check_headers(probe, method)
                 await contract.check_origin(probe, method)
-            await contract.check_refusals(probe, method, bool(first and first.error))
+            await contract.check_refusals(probe, method, strict_at_first)
             if isinstance(wire, ConnectionWire):
-                await contract.check_after_handshake(probe, method, bool(first and first.error))
+                await contract.check_after_handshake(probe, method, strict_at_first)
                 await wire.check_exit()
 
-    async def _finish(self, probe: Probe, lists: Lists) -> None:
+    async def _call_tools(self, probe: Probe, lists: Lists) -> None:
         for name, arguments in self.calls:
             await check_call(probe, lists.get("tools", []), name, arguments)
 
@@ -214,20 +217,20 @@ async def _outcome(wire: Wire, method: str, params: Json, seconds: float) -> Out
         return error
 
 
-def _is_modern(discovery: Outcome) -> bool:
+def _is_modern(discovery: Outcome) -> TypeGuard[Reply]:
     result = discovery.result if isinstance(discovery, Reply) else None
     return MODERN_VERSION in (optional(result or {}, "supportedVersions", list) or ())
 
 
-def _is_legacy(handshake: Outcome | None) -> bool:
+def _is_legacy(handshake: Outcome | None) -> TypeGuard[Reply]:
     result = handshake.result if isinstance(handshake, Reply) else None
     return (result or {}).get("protocolVersion") in LEGACY_VERSIONS
 
 
-def _is_final(outcome: Outcome) -> bool:
+def _is_final(error: McpkitError) -> bool:
     """Whether the handshake would fail for the same reason."""
-    if isinstance(outcome, HttpError):
-        return outcome.status in GATE_STATUSES or 300 <= outcome.status < 400
-    return isinstance(outcome, AuthError | ConfigError) or not getattr(
-        outcome, "may_have_arrived", True
-    )
+    if isinstance(error, HttpError):
+        return error.status in GATE_STATUSES or 300 <= error.status < 400
+    if isinstance(error, AuthError | ConfigError):
+        return True
+    return not getattr(error, "may_have_arrived", True)

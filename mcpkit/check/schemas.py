@@ -8,6 +8,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
+from mcpkit.host.schemas import properties
+from mcpkit.protocol.content import optional
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.schemas import json_types, subschemas
 from mcpkit.support.text import quoted, shorten
@@ -37,11 +39,13 @@ def faults(schema: Json) -> Iterator[str]:
     kind = _validator(schema)
     try:
         # With no format checker: a pattern is ECMAScript's, and Python's syntax differs.
-        if wrong := _first_error(kind(kind.META_SCHEMA), schema):
-            yield f"is not valid: {wrong}"
-            return
+        error = next(kind(kind.META_SCHEMA).iter_errors(schema), None)
     except RecursionError:
         yield "is nested too deeply to validate"
+        return
+    if error is not None:
+        path = "/".join(map(str, error.absolute_path)) or "the root"
+        yield f"is not valid: at {quoted(path)}, {shorten(error.message)}"
         return
     parts = subschemas(schema)
     if any("$id" in part for part in parts[1:]):
@@ -67,43 +71,20 @@ def _leads_somewhere(reference: str, root: Json) -> bool:
     return first == "#"
 
 
-def mismatch(schema: Json, value: Any) -> str | None:
-    """How `value` breaks the schema; None if it does not, or if the schema cannot tell."""
-    from jsonschema.validators import extend
-    from referencing import Registry
-
-    # A server's own patterns could take for ever to match.
-    if any("patternProperties" in part for part in subschemas(schema)):
-        return None
-    kind = extend(_validator(schema), {"pattern": lambda *_: None})  # type: ignore[no-untyped-call]
-    bare = {key: part for key, part in schema.items() if key != "$schema"}
-    with suppress(Exception):
-        return _first_error(kind(bare, registry=Registry()), value)
-    return None
-
-
-def _first_error(validator: Any, value: Any) -> str | None:
-    error = next(validator.iter_errors(value), None)
-    if error is None:
-        return None
-    path = "/".join(map(str, error.absolute_path))
-    return f"at {quoted(path or 'the root')}, {shorten(error.message)}"
-
-
 def refusals(schema: Json) -> Iterator[str]:
     """Why a model provider would refuse a valid input schema as it stands."""
     for keyword, who in _ROOT_KEYWORDS.items():
         if keyword in schema:
             yield f'has "{keyword}" at its root, which {who}'
-    parts = subschemas(schema)
-    for name, part in schema.get("properties", {}).items():
+    for name in properties(schema):
         if not _PARAMETER_NAME.fullmatch(name):
             yield f"has the parameter name {quoted(name)}, which Gemini refuses"
-        if isinstance(part, dict) and any(map(_lacks_items, subschemas(part))):
-            yield f'has an array with no "items" in {quoted(name)}, which OpenAI refuses'
-    for name, part in (schema.get("$defs") or schema.get("definitions") or {}).items():
-        if isinstance(part, dict) and any(map(_lacks_items, subschemas(part))):
-            yield f'has an array with no "items" in {quoted(name)}, which OpenAI refuses'
+    for keyword in ("properties", "$defs", "definitions"):
+        # A dialect does not validate the keywords of a later one, so they may hold anything.
+        for name, part in (optional(schema, keyword, dict) or {}).items():
+            if isinstance(part, dict) and any(map(_lacks_items, subschemas(part))):
+                yield f'has an array with no "items" in {quoted(name)}, which OpenAI refuses'
+    parts = subschemas(schema)
     for keyword, noun, limit in (
         ("properties", "properties", MAX_PROPERTIES),
         ("enum", "enum values", MAX_ENUM_VALUES),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import shlex
 import shutil
 import sys
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 from mcpkit.discovery import Entry, discover
 from mcpkit.discovery.servers import StrPath
 from mcpkit.errors import ConfigError
+from mcpkit.host.commands import split
 from mcpkit.transports.config import ServerConfig
 
 
@@ -63,10 +63,9 @@ def _is_file(text: str) -> bool:
 
 def _split(text: str) -> list[str]:
     try:
-        words = shlex.split(text, posix=sys.platform != "win32")
-    except ValueError as error:
-        raise ConfigError(f"The command cannot be read: {error}. Give it after --.") from None
-    return [word.strip('"') for word in words] if sys.platform == "win32" else words
+        return split(text)
+    except ConfigError as error:
+        raise ConfigError(f"The command cannot be read: {error} Give it after --.") from None
 
 
 def _command(words: Sequence[str]) -> ServerConfig:

@@ -148,6 +148,8 @@ class Raw:
                 if "empty-read" in self:
                     return {"contents": []}
                 raise Refusal(-32002 if "old-not-found" in self else -32602)
+            if "dies-reading" in self:
+                sys.exit("Cannot open the file.")
             scope = {"cacheScope": "mine"} if "read-scope" in self else {}
             return {"contents": [{"uri": "raw://a", "text": "A"}], **scope}
         if method.startswith("mcpkit/") and "ignores-unknown" in self:
@@ -159,6 +161,9 @@ class Raw:
             return {"tools": []}
         if cursor is None:
             output = {"type": "object", "properties": {"sum": NUMBER}, "required": ["sum"]}
+            if "branching-output" in self:
+                twice = {f"{n}": {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(50)}
+                output |= {"$ref": "#/$defs/0", "$defs": twice | {"50": {}}}
             return {"tools": [tool("add", outputSchema=output)], "nextCursor": ""}
         self.listings += 1
         tools = [tool("b"), tool("c"), *(t for f in self.faults for t in EXTRA_TOOLS.get(f, ()))]

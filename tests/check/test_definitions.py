@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcpkit import ServerConfig
-from mcpkit.check import schemas
 from mcpkit.check.quality import check_quality
 from mcpkit.check.report import Report
 from tests.check import raw_server
@@ -54,6 +53,8 @@ def described(**schema):
         ),
         taking(properties={"n": described(type="string", pattern=r"^\p{L}+(?<x>a)$")}),
         taking(properties={"n": described(type="array", items=[NUMBER])}, **{"$schema": DRAFT_7}),
+        taking(**{"$schema": DRAFT_7, "$defs": ["Not a keyword of this dialect."]}),
+        taking(properties={"n": described(anyOf=1)}, **{"$schema": DRAFT_7.replace("07", "03")}),
         [tool("t", outputSchema={"type": "array"}, annotations={"destructiveHint": False})],
         [taking(properties={"n": {}})[0] | {"description": "Add.\n\nArgs:\n    n (int): One."}],
     ],
@@ -66,13 +67,6 @@ def test_an_outside_reference_is_reported_and_never_followed(tmp_path):
     (other := tmp_path / "other.json").write_text('{"type": "string"}')
     schema = {"type": "object", "properties": {"n": described(**{"$ref": other.as_uri()})}}
     assert "which is not in it" in messages(judged([tool("t", inputSchema=schema)]))
-    assert schemas.mismatch(schema, {"n": 1}) is None
-
-
-def test_a_servers_pattern_is_never_run():
-    schema = {"$schema": DRAFT_7, "pattern": "^(a+)+$", "maxLength": 100}
-    assert schemas.mismatch(schema, "a" * 90 + "!") is None
-    assert "too long" in schemas.mismatch(schema, "a" * 101)
 
 
 @pytest.mark.parametrize("depth", [30, 190])

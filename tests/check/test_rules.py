@@ -17,6 +17,7 @@ STDIO = [
     ("versions-as-text", "discovery", "\"supportedVersions\" is '2026-07-28'"),
     ("undeclared", "discovery", "lists tools undeclared"),
     ("crashes", "no-reply", "Cannot read the capabilities."),
+    ("dies-reading", "no-reply", "Cannot open the file."),
     ("no-jsonrpc", "message-format", 'lacks "jsonrpc"'),
     ("terse-error", "message-format", 'a string "message"'),
     ("needs-no-capabilities", "meta-validation", "without clientCapabilities got a result"),
@@ -81,7 +82,8 @@ HTTP = [
 CALLS = [
     ("", ("ad", {}), "tool-call", "Did you mean 'add'?"),
     ("", ("add", {}), "tool-call", "No such number."),
-    ("", ("add", {"n": "one"}), "tool-call", "breaks the outputSchema: at 'sum'"),
+    ("", ("add", {"n": "one"}), "tool-call", "its outputSchema: at 'sum'"),
+    ("branching-output", ("add", {"n": 1}), "tool-call", "checking it takes over 2 s"),
     ("sticky asks", ("add", {}), "remembered-capabilities", "elicitation/create"),
 ]
 
