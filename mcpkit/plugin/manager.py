@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -138,8 +139,13 @@ def _allowed(info: PluginInfo) -> bool:
     setting = os.environ.get("MCPKIT_PLUGINS")
     if setting is None:
         return True
-    wanted = setting.lower().replace("_", "-").replace(",", " ").split()
-    return any(name.lower().replace("_", "-") in wanted for name in (info.name, info.distribution))
+    wanted = _normal(setting).replace(",", " ").split()
+    return _normal(info.name) in wanted or _normal(info.distribution) in wanted
+
+
+def _normal(name: str) -> str:
+    """As installers compare the names of packages."""
+    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 @cache

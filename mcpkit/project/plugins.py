@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from importlib.metadata import Distribution, distributions, entry_points
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -237,7 +237,8 @@ def _report() -> None:
     plugins = Plugins()
     for hook in ("mcpkit_providers", "mcpkit_transports", "mcpkit_stores", "mcpkit_commands"):
         plugins.collect(hook)
-    rows: dict[str, Any] = {}
-    for info in sorted(plugins.installed()[1:], key=lambda info: bool(info.error)):
-        rows[info.distribution] = (info.distribution, info.version, info.error)
-    print(f"\n{json.dumps(sorted(rows.values()))}")  # A plugin may have printed, too.
+    # One row for a distribution, in which the error of any of its entry points wins.
+    infos = sorted(plugins.installed()[1:], key=lambda info: bool(info.error))
+    rows = {one.distribution: Installed(one.distribution, one.version, one.error) for one in infos}
+    print(f"\n{json.dumps(sorted(rows.values()))}", flush=True)  # A plugin may have printed, too.
+    os._exit(0)  # Before a plugin's exit handler prints, or its thread keeps the process alive.

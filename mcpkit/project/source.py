@@ -1,6 +1,6 @@
 """Where this copy of mcpkit came from. No index holds it, so that is where more must come from.
 
-The stock `cookiecutter` command loads this too, so it imports only the standard library.
+The stock `cookiecutter` command loads this too, so it imports no third-party package.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, quote, urlsplit
 from urllib.request import url2pathname
 
+from mcpkit._version import __version__
 from mcpkit.errors import ConfigError
 from mcpkit.project.commands import redacted, run
 
@@ -109,7 +110,7 @@ def _is_archive(file: Path) -> bool:
 def _given(text: str) -> Source:
     if "://" not in text:
         path = Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 - Path's can raise.
-        wheels = sorted(path.glob("mcpkit-*.whl"))
+        wheels = [*path.glob(f"mcpkit-{__version__}-*.whl")] or [*path.glob("mcpkit-*.whl")]
         return Source((wheels[0] if len(wheels) == 1 else path).resolve().as_uri())
     try:
         parts = urlsplit(text)

@@ -8,6 +8,7 @@ import pytest
 from mcpkit import ConfigError, McpkitError, __version__
 from mcpkit.project import commands, plugins
 from mcpkit.project.names import FIRST_PARTY
+from tests.discovery.helpers import fake_plugin
 from tests.peers import ROOT
 from tests.project.helpers import make_wheel
 
@@ -81,3 +82,17 @@ def test_an_installer_that_hangs_is_stopped(monkeypatch):
     monkeypatch.setattr(commands, "TIMEOUT", 0.1)
     with pytest.raises(McpkitError, match=r"Installing took over 0\.1 s"):
         commands.run([sys.executable, "-c", "import time; time.sleep(60)"], "Installing")
+
+
+def test_a_failure_to_load_is_reported_whatever_the_plugin_is_called_or_does(tmp_path, monkeypatch):
+    source = """
+import atexit, threading
+atexit.register(print, "Bye")
+threading.Thread(target=threading.Event().wait).start()
+raise KeyError("luck")
+"""
+    fake_plugin(tmp_path, "acme", source)
+    (tmp_path / "acme-1.2.dist-info/METADATA").write_text("Name: Acme.MCP\nVersion: 1.2\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(commands, "TIMEOUT", 90)
+    assert plugins._loaded(["acme-mcp"]) == [("Acme.MCP", "1.2", "KeyError: 'luck'")]

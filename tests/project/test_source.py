@@ -93,3 +93,10 @@ def test_plugins_of_remote_archives():
     assert plugins_in(Source("https://example.test/main.zip"))["zed"].requirement("z") == (
         "z @ https://example.test/main.zip#subdirectory=plugins/mcpkit-zed"
     )
+
+
+def test_a_folder_of_wheels_may_hold_older_ones(tmp_path, monkeypatch):
+    make_wheel(tmp_path, "mcpkit", version="0.0.1")
+    core = make_wheel(tmp_path, "mcpkit", version=__version__)
+    monkeypatch.setenv("MCPKIT_SOURCE", str(tmp_path))
+    assert find_source().path == core
