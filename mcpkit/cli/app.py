@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import io
+import os
+import sys
 from importlib import import_module
 
 import click
 
 from mcpkit._version import __version__
+from mcpkit.cli import output
 
 # Section, then each command's name, its module under mcpkit.cli, and its summary.
 # The module names the command `<name>_command`.
@@ -57,7 +61,10 @@ def _plugin_commands() -> dict[str, click.Command]:
     from mcpkit.plugin.manager import plugins
 
     offered = [command for _, command in plugins().collect("mcpkit_commands")]
-    return {c.name: c for c in offered if isinstance(c, click.Command) and c.name}
+    for failure in plugins().failures():  # It may be why a command is missing.
+        output.warning(failure)
+    named = {c.name: c for c in offered if isinstance(c, click.Command) and c.name}
+    return {name: c for name, c in named.items() if name not in _MODULES | _ALIASES}
 
 
 class _Commands(click.Group):
@@ -86,3 +93,8 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="mcpkit")
 def app() -> None:
     """Write, discover and call Model Context Protocol servers."""
+    if sys.stdin is None:  # It was closed, and its number would go to the next file opened.
+        sys.stdin = open(os.devnull)  # noqa: PTH123, SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A result is not lost for one character that the encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -8,22 +8,18 @@ from math import isnan
 from pathlib import Path
 from typing import Any
 
-import anyio
 import click
 
 from mcpkit.check.report import RULES, Report
 from mcpkit.check.run import Check
 from mcpkit.check.target import find_target
 from mcpkit.cli import output
-from mcpkit.cli.hosting import _SIGNALS
-from mcpkit.cli.sources import source_options, terminal_inputs
+from mcpkit.cli.hosting import Stoppable
+from mcpkit.cli.sources import as_wrong_usage, source_options, terminal_inputs
 from mcpkit.discovery import Entry
 from mcpkit.discovery.options import parse_headers
-from mcpkit.errors import ConfigError
 from mcpkit.host.secrets import Commands, Secrets, is_remote
 from mcpkit.protocol.messages import Json, MessageError, decode
-from mcpkit.support.loop import sole_error, threadsafe_caller
-from mcpkit.support.signals import handling
 from mcpkit.support.text import printable, quoted, suggestion
 
 TIMEOUT = 30.0
@@ -91,10 +87,8 @@ def check_command(
     unless --call names it. The exit status is 1 if an error is found.
     """
     ignored, calls = list(map(_rule, options["ignore"])), list(map(_call, options["calls"]))
-    try:
+    with as_wrong_usage():
         headers = parse_headers(options["headers"])
-    except ConfigError as error:
-        raise click.UsageError(str(error)) from None
     if isnan(options["timeout"] or 0):
         raise click.UsageError("--timeout takes a number of seconds.")
     found = find_target(
@@ -111,26 +105,13 @@ def check_command(
     timeout = options["timeout"] or max(TIMEOUT, server.connect_timeout or 0, server.timeout or 0)
     secrets = Secrets(Commands(), output.warning)
     report = Report(ignored, secrets.redactor.text)
-    received: list[int] = []
 
     async def main() -> None:
-        scope, on_loop = anyio.CancelScope(), threadsafe_caller()
+        ready = await secrets.resolve(server, entry)
+        auth = secrets.http_auth(ready) if is_remote(ready) else None
+        await Check(ready, report, timeout, auth, calls).run()
 
-        def stop(number: int, _: object) -> None:
-            received.append(number)
-            on_loop(scope.cancel)
-
-        with handling(_SIGNALS, stop), scope:
-            ready = await secrets.resolve(server, entry)
-            auth = secrets.http_auth(ready) if is_remote(ready) else None
-            await Check(ready, report, timeout, auth, calls).run()
-
-    try:
-        anyio.run(main)
-    except ExceptionGroup as group:
-        raise sole_error(group) from None
-    if received:
-        sys.exit(128 + received[0])
+    Stoppable().run(main)
     if as_json:
         output.result_json(report.to_json())
     else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +14,6 @@ from mcpkit.cli.sources import as_wrong_usage, config_option, scope_option
 from mcpkit.discovery import writer
 from mcpkit.discovery.options import entry_from_options, parse_env, parse_headers
 from mcpkit.discovery.provider import Scope
-from mcpkit.errors import ConfigError
 
 
 class _Add(click.Command):
@@ -82,10 +80,9 @@ def _ask_many(question: str, parse: Callable[[list[str]], object]) -> list[str]:
 
 
 def _connection(text: str) -> dict[str, Any]:
-    try:
-        words = shlex.split(text, posix=sys.platform != "win32")
-    except ValueError as error:
-        raise ConfigError(f"{error}.") from None
+    from mcpkit.host.commands import split
+
+    words = split(text)
     return {"url": words[0]} if len(words) == 1 and "://" in words[0] else {"command": words}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from mcpkit.cli.hosting import show_warnings
-from mcpkit.cli.run import run_command
+from mcpkit.cli.run import run_command, transport_options
 from mcpkit.cli.sources import source_options
 from mcpkit.discovery import discover
 from mcpkit.host import Host
@@ -27,18 +27,14 @@ _SERVING = ("transport", "host", "port", "public", "options")
 @source_options
 def gateway_command(
     transport: str,
-    options: dict[str, Any],
     search: bool,
     max_result_chars: int | None,
     config: Path | None,
     trust_all: bool,
-    **address: Any,
+    **flags: Any,
 ) -> None:
     """Serve every configured server as one: tools, resources and prompts."""
-    address["public"] = list(address["public"]) or None
-    options |= {name: value for name, value in address.items() if value is not None}
-    if transport == "stdio" and options:
-        raise click.UsageError(f"stdio takes no {' or '.join(options)}. Add --transport http.")
+    options = transport_options(transport, **flags)
     plugins().transport(transport).prepare()  # So that no provider prints on the wire.
     show_warnings()
     if config:

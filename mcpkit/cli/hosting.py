@@ -1,4 +1,4 @@
-"""What the commands that start servers share: a host that signals close in good order."""
+"""What the commands that start servers share: warnings, and stopping in good order."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import logging
 import signal
 import sys
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
 import anyio
 
@@ -19,7 +20,7 @@ from mcpkit.host.redaction import redacted
 from mcpkit.support.loop import sole_error, threadsafe_caller
 from mcpkit.support.signals import handling
 
-_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+T = TypeVar("T")
 
 
 class _Warnings(logging.Handler):
@@ -41,6 +42,55 @@ def show_warnings() -> None:
     logging.getLogger("mcpkit").addHandler(_Warnings())
 
 
+class Stoppable:
+    """One event loop, whose work a signal cancels, so that no server is left running."""
+
+    def __init__(self) -> None:
+        self._received = 0
+        self._cancel: Callable[[], object] = lambda: None
+        self._signals = [signal.SIGINT, signal.SIGTERM]
+        # Under nohup, a hang-up stays ignored.
+        if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            self._signals.append(signal.SIGHUP)
+
+    def run(self, work: Callable[[], Awaitable[T]]) -> T:
+        """The result of `work`. After a signal, the program exits instead."""
+
+        async def main() -> None:
+            scope = anyio.CancelScope()
+            self._cancel = partial(threadsafe_caller(), scope.cancel)
+            with handling(self._signals, self._stop), scope:
+                results.append(await work())
+
+        results: list[T] = []
+        try:
+            anyio.run(main)
+        except BaseException as error:
+            if not self._received:
+                raise sole_error(error) from None
+        finally:
+            terminal.clear_status()
+        if self._received:
+            sys.exit(128 + self._received)
+        return results[0]
+
+    def prompt(self, ask: Callable[[], T]) -> T | None:
+        """For a prompt that blocks the loop, which only an exception can end."""
+        if self._received:
+            return None
+        with handling(self._signals, self._interrupt):
+            terminal.clear_status()
+            return ask()
+
+    def _stop(self, number: int, _: object) -> None:
+        self._received = self._received or number
+        self._cancel()
+
+    def _interrupt(self, number: int, frame: object) -> None:
+        self._stop(number, frame)
+        raise KeyboardInterrupt
+
+
 def run_host(
     work: Callable[[Host], Awaitable[int | None]],
     config: Path | None,
@@ -48,47 +98,21 @@ def run_host(
     *,
     lazy: bool | Literal["all"] = "all",
     program: str = "mcpkit",
-    **options: Any,
 ) -> None:
     """Run `work` and exit with its status. By default a server starts only once it is needed."""
     show_warnings()
-    received: list[int] = []
+    loop, typed = Stoppable(), terminal_inputs()
+
+    def ask(question: Input) -> str | None:
+        return loop.prompt(partial(typed, question)) if typed else None
 
     async def main() -> int | None:
-        scope, on_loop = anyio.CancelScope(), threadsafe_caller()
-
-        def stop(number: int, _: object) -> None:
-            received.append(number)
-            on_loop(scope.cancel)
-
-        def interrupt(number: int, frame: object) -> None:
-            stop(number, frame)
-            raise KeyboardInterrupt
-
-        def ask(question: Input) -> str | None:
-            # The prompt blocks the loop, so only an exception can end it.
-            if typed and not received:
-                with handling(_SIGNALS, interrupt):
-                    terminal.clear_status()
-                    return typed(question)
-            return None
-
-        typed = terminal_inputs()
         asking = terminal.answer if output.can_prompt() else None
         host = Host.discover(
-            config=config, trust_all=trust_all, inputs=ask, lazy=lazy, on_elicit=asking, **options
+            config=config, trust_all=trust_all, inputs=ask, lazy=lazy, on_elicit=asking
         )
         host._shared.program = program
-        with handling(_SIGNALS, stop), scope:
-            async with host:
-                return await work(host)
-        return None
+        async with host:
+            return await work(host)
 
-    try:
-        status = anyio.run(main)
-    except BaseException as error:
-        if not received:
-            raise sole_error(error) from None
-    finally:
-        terminal.clear_status()
-    sys.exit(128 + received[0] if received else status or 0)
+    sys.exit(loop.run(main) or 0)

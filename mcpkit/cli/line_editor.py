@@ -30,7 +30,8 @@ MAX_HISTORY = 1000
 def may_hold_secret(line: str) -> bool:
     keys = re.findall(r"([\w-]+)\\?[\"']?\s*[=:]|(?<!\S)(--[\w-]+)", line)
     adds_values = re.search(r"\badd\b.*(\s(-[eH]|--env|--header)|://\S*[@?])", line)
-    return bool(adds_values) or any(is_secret_name(key or flag) for key, flag in keys)
+    has_login = re.search(r"://[^/\s]*@", line)
+    return bool(adds_values or has_login) or any(is_secret_name(key or flag) for key, flag in keys)
 
 
 class StoredHistory(History):

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from mcpkit.cli import output
-from mcpkit.errors import ConfigError
+from mcpkit.cli.sources import as_wrong_usage
 from mcpkit.project.names import project_name
 from mcpkit.project.scaffold import check_ready, create, template_folder
 from mcpkit.project.source import find_source
@@ -57,10 +57,8 @@ def plugin_command(**options: Any) -> None:
 
 def _new(template: str, name: str, output_dir: Path, no_input: bool, **given: Any) -> str:
     """Make the project, and return its path as a shell would take it."""
-    try:
+    with as_wrong_usage():
         target = output_dir / project_name(name, template)
-    except ConfigError as error:
-        raise click.UsageError(str(error)) from None
     check_ready(target)
     if target.name != name:
         output.note(f"It is named {target.name}, to suit a package and a command.")

@@ -26,6 +26,21 @@ def _parsed(_ctx: object, _param: object, pairs: tuple[str, ...]) -> dict[str, A
     return options
 
 
+def transport_options(
+    transport: str,
+    options: dict[str, Any],
+    host: str | None,
+    port: int | None,
+    public: tuple[str, ...],
+) -> dict[str, Any]:
+    """What `--option` gives, with the options that have flags of their own."""
+    flags = {"host": host, "port": port, "public": list(public) or None}
+    options = options | {name: value for name, value in flags.items() if value is not None}
+    if transport == "stdio" and options:
+        raise click.UsageError(f"stdio takes no {' or '.join(options)}. Add --transport http.")
+    return options
+
+
 @click.command("run")
 @click.argument("file")
 @click.option("--transport", default="stdio", show_default=True, help="stdio, http, or a plugin's.")
@@ -47,21 +62,9 @@ def _parsed(_ctx: object, _param: object, pairs: tuple[str, ...]) -> dict[str, A
 )
 @click.option("--reload", is_flag=True, help="Restart when a Python file beside FILE changes.")
 @click.option("--workers", type=click.IntRange(1, 256), help="Serve HTTP from this many processes.")
-def run_command(
-    file: str,
-    transport: str,
-    host: str | None,
-    port: int | None,
-    public: tuple[str, ...],
-    options: dict[str, Any],
-    reload: bool,
-    workers: int | None,
-) -> None:
+def run_command(file: str, transport: str, reload: bool, workers: int | None, **flags: Any) -> None:
     """Serve FILE: its Server, or else its decorated functions. FILE:NAME picks a Server."""
-    given = {"host": host, "port": port, "public": list(public) or None}
-    options |= {name: value for name, value in given.items() if value is not None}
-    if transport == "stdio" and options:
-        raise click.UsageError(f"stdio takes no {' or '.join(options)}. Add --transport http.")
+    options = transport_options(transport, **flags)
     if workers and transport != "http":
         raise click.UsageError("--workers needs --transport http.")
     debug = "--debug" in sys.argv

@@ -6,6 +6,7 @@ import click
 
 from mcpkit.cli import output
 from mcpkit.discovery import writer
+from mcpkit.discovery.approvals import read_approvals
 from mcpkit.discovery.listing import review
 from mcpkit.discovery.servers import discover
 from mcpkit.errors import ConfigError
@@ -18,12 +19,16 @@ from mcpkit.errors import ConfigError
 def trust_command(names: tuple[str, ...], yes: bool, revoke: bool) -> None:
     """Review and approve the servers that this project's files define. An edit asks again."""
     found = discover()
-    entries = [found.find(name) for name in names] or found.servers
     if revoke:
-        chosen = [entry.name for entry in entries if entry.scope == "project" and entry.trusted]
+        # By the record, not the files: an entry that has changed or gone may come back.
+        approved = read_approvals(found.project).servers
+        for name in set(names) - approved.keys():
+            found.find(name)  # A misspelt name is an error.
+        chosen = [name for name in approved if name in names or not names]
         writer.revoke(chosen)
         output.result(f"Withdrew approval of: {', '.join(chosen) or 'nothing'}.")
         return
+    entries = [found.find(name) for name in names] or found.servers
     for entry in entries:
         if entry.problem:
             raise ConfigError(f'Server "{entry.name}" in {entry.path}: {entry.problem}')

@@ -40,6 +40,7 @@ def test_plugins_bring_servers_and_their_failures_cost_nothing_else(project, tmp
     assert (plugins["good"]["version"], plugins["good"]["transports"]) == ("1.2", ["pigeon"])
     assert (plugins["good"]["commands"], plugins["mcpkit"]["stores"]) == (["coo"], ["sqlite"])
     assert mcpkit("coo").stdout == "Coo.\n"
+    assert 'Plugin "bad" failed' in mcpkit("caw", status=2).stderr
     assert "nothing_of_the_kind" in plugins["bad"]["error"]
     assert "loft (7), moody (200)" in mcpkit("plugins").stdout
 

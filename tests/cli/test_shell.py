@@ -57,6 +57,7 @@ def test_completion_questions_cancelling_and_history(home):
         "add x --url https://h --token abc",
         "/mcp add x -H 'X: y' --url https://h",
         "add x --url https://h/?k=v",
+        "call t dsn=postgres://me:pw@h/db",
         """call t --args '{"password": "x"}'""",
     ],
 )

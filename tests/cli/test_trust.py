@@ -20,6 +20,18 @@ def test_without_a_terminal_only_yes_approves():
     assert trusted() == []
 
 
+@pytest.mark.parametrize("names", [[], ["a", "b"]])
+def test_revoking_reaches_entries_that_have_changed_or_gone(names):
+    first = {name: {"command": name} for name in "abc"}
+    servers("mcp.json", **first)
+    mcpkit("trust", "--yes")
+    servers("mcp.json", a={"command": "other"})
+    assert "not configured" in mcpkit("trust", "--revoke", "d", status=1).stderr
+    mcpkit("trust", "--revoke", *names)
+    servers("mcp.json", **first)
+    assert trusted() == (["c"] if names else [])
+
+
 def test_at_a_terminal_each_is_asked_about():
     servers("mcp.json", a={"command": "a"}, b={"command": "b"})
     at_terminal([*MCPKIT, "trust"], ("[y/N]", "y"), ("[y/N]", ""))

@@ -2,6 +2,7 @@ import json
 import logging
 import signal
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -20,7 +21,7 @@ from tests.host.helpers import (
     user_config,
 )
 from tests.host.terminal import at_terminal
-from tests.peers import MCPKIT
+from tests.peers import MCPKIT, run_cli
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -152,6 +153,33 @@ def test_a_signal_leaves_no_child(home, tmp_path, number, words):
         assert process.wait(60) == (0 if words == ["gateway"] else 128 + number)
         assert "Traceback" not in process.stderr.read()
     assert all(gone(int(pid)) for pid in lines(starts))
+
+
+@pytest.mark.parametrize(("launcher", "status"), [([], 129), (["nohup"], 143)])
+def test_a_hang_up_stops_a_call_except_under_nohup(home, launcher, status):
+    user_config(home, s=subject())
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = [*launcher, *MCPKIT, "call", "mcp_s_hang"]
+    default = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # The suite may be under nohup.
+    with subprocess.Popen(command, text=True, preexec_fn=default, **pipes) as process:
+        assert "hanging" in process.stderr.readline()
+        process.send_signal(signal.SIGHUP)
+        if launcher:
+            process.terminate()
+        assert process.wait(60) == status
+
+
+def test_a_narrow_encoding_loses_no_result(home, monkeypatch):
+    user_config(home, s=tiny(describe="ABOUT", about="Snow \u2603"))
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    assert "Snow \\u2603" in run_cli("tools", check=True).stdout
+
+
+@pytest.mark.parametrize("command", ["tools", "shell"])
+def test_a_closed_stdin_is_an_empty_one(command):
+    closing = ["sh", "-c", '"$@" <&-', "sh", *MCPKIT, command]
+    done = subprocess.run(closing, capture_output=True, text=True, timeout=90)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_logged_failure_is_shown_with_its_cause_and_no_secret(monkeypatch, capsys):
