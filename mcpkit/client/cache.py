@@ -56,7 +56,7 @@ class Cache:
     def key(self, method: str, params: Json) -> bytes | None:
         if "inputResponses" in params or "requestState" in params:
             return None
-        meta = {key: value for key, value in params["_meta"].items() if key not in _TRACE_KEYS}
+        meta = {k: v for k, v in params.get("_meta", {}).items() if k not in _TRACE_KEYS}
         return encode_outgoing({"method": method, "params": params | {"_meta": meta}})
 
     def get(self, key: bytes) -> Json | None:

@@ -15,7 +15,7 @@ from mcpkit.client.detect import PROBE_SECONDS, REMOTE_PROBE_SECONDS, detect, op
 from mcpkit.client.eras import Era, Legacy, Modern
 from mcpkit.client.session import Session
 from mcpkit.client.settings import Settings
-from mcpkit.client.types import Change, Request
+from mcpkit.client.types import CallOptions, Change, Request
 from mcpkit.errors import McpkitError, RequestTimeoutError, TransportError
 from mcpkit.plugin.manager import plugins
 from mcpkit.protocol.messages import Json
@@ -156,7 +156,7 @@ class Channel:
 
     def check_loop(self) -> None:
         """Only the event loop that opened the connection can hear its replies."""
-        if not self._closer and (self._clock.ended or self._loop is not asyncio_loop()):
+        if (self._clock.ended or self._loop is not asyncio_loop()) and not self._closer:
             raise undelivered(
                 TransportError(
                     "The client was connected on another event loop. Connect and use it within "
@@ -164,21 +164,23 @@ class Channel:
                 )
             )
 
-    def send(self, request: Request) -> Awaitable[Json]:
-        """The far end of the middleware chain."""
-        request.params.setdefault("_meta", {})
-        if request.method in CACHEABLE and self._settings.cache:
-            return self._through_cache(request)
-        return self.era.request(request)
+    def send(
+        self, method: str, params: Json, options: CallOptions, shown: Request | None = None
+    ) -> Awaitable[Json]:
+        if method in CACHEABLE and self._settings.cache:
+            return self._through_cache(method, params, options, shown)
+        return self.era.request(method, params, options, shown)
 
-    async def _through_cache(self, request: Request) -> Json:
-        era, method, params, options = self.era, request.method, request.params, request._options
+    async def _through_cache(
+        self, method: str, params: Json, options: CallOptions, shown: Request | None
+    ) -> Json:
+        era = self.era
         if era.session.lost:
             raise undelivered(era.session.lost)
         key, epoch = self._cache.key(method, params), self._cache.epoch()
         if key and not options.get("refresh") and (cached := self._cache.get(key)):
             return cached
-        result = await era.request(request)
+        result = await era.request(method, params, options, shown)
         if key and self._cache.put(key, method, result, epoch) and method != "resources/read":
             await era.watch_lists()
         return result

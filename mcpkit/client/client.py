@@ -38,7 +38,9 @@ class Client:
     def __init__(self, target: Target, **options: Unpack[ClientOptions]) -> None:
         self._settings = Settings(target, options)
         self._channel: Channel | None = None
-        self._chain: CallNext = lambda request: self._open().send(request)
+        self._chain: CallNext = lambda request: self._open().send(
+            request.method, request.params, request._options, request
+        )
         for middleware in reversed(self._settings.middleware):
             self._chain = _wrap(middleware, self._chain)
 
@@ -122,24 +124,25 @@ class Client:
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
     ) -> ToolResult:
         """Run a tool to its end. A failure of the tool itself is a result with `is_error`."""
-        params = {"name": _text(name, "A tool's name"), "arguments": _arguments(arguments)}
-        result = await self._request("tools/call", params, options)
+        result = await self._request("tools/call", _tool_call(name, arguments), options)
         if self._settings.check_output:
             await self._check_output(name, result, options)
-        return types.tool_result(result)
+        return types.tool_result(result, self._settings.label)
 
     async def read_resource(
         self, uri: str, **options: Unpack[CallOptions]
     ) -> list[ResourceContents]:
         result = await self._request("resources/read", {"uri": _text(uri, "A URI")}, options)
-        return types.each(contents_from_wire, result.get("contents"), "part of a resource")
+        parts, label = result.get("contents"), self._settings.label
+        return types.each(contents_from_wire, parts, "part of a resource", label)
 
     async def get_prompt(
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
     ) -> types.PromptResult:
         """Arguments travel as text, so other values are sent as JSON."""
         params = {"name": _text(name, "A prompt's name"), "arguments": _as_text(arguments)}
-        return types.prompt_result(await self._request("prompts/get", params, options))
+        result = await self._request("prompts/get", params, options)
+        return types.prompt_result(result, self._settings.label)
 
     async def complete(
         self,
@@ -182,20 +185,20 @@ class Client:
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
     ) -> Task | ToolResult:
         """Like `call_tool`; but if the server makes a task of the call, return that at once."""
-        params = {"name": _text(name, "A tool's name"), "arguments": _arguments(arguments)}
-        result = await self._request("tools/call", params, options, wait=False)
+        result = await self._request("tools/call", _tool_call(name, arguments), options, wait=False)
         if result.get("resultType") == "task":
             return self._task(result)
         if self._settings.check_output:
             await self._check_output(name, result, options)
-        return types.tool_result(result)
+        return types.tool_result(result, self._settings.label)
 
     async def get_task(self, id: str, **options: Unpack[CallOptions]) -> Task:
         return self._task(await self._request("tasks/get", {"taskId": _task_id(id)}, options))
 
     async def wait_task(self, id: str, **options: Unpack[CallOptions]) -> ToolResult:
         """Follow a task to its result. Giving up leaves it running."""
-        return types.tool_result(await self._follower(_task_id(id), options).follow(None))
+        result = await self._follower(_task_id(id), options).follow(None)
+        return types.tool_result(result, self._settings.label)
 
     async def cancel_task(self, id: str, **options: Unpack[CallOptions]) -> None:
         await self._request("tasks/cancel", {"taskId": _task_id(id)}, options)
@@ -232,14 +235,15 @@ class Client:
         return options
 
     def _send(self, method: str, params: Json, options: CallOptions) -> Awaitable[Json]:
-        meta = {}
-        if "_meta" in params or "meta" in options:
-            meta = {**(params.get("_meta") or {}), **(options.get("meta") or {})}
         channel, settings = self._open(), self._settings
         channel.check_loop()
-        params = {**params, "_meta": meta}
-        request = Request(method, params, settings.config, channel.era.version, options)
-        return self._chain(request) if settings.middleware else channel.send(request)
+        if settings.middleware or "_meta" in params or "meta" in options:
+            meta = {**(params.get("_meta") or {}), **(options.get("meta") or {})}
+            params = {**params, "_meta": meta}
+        if settings.middleware:
+            version = channel.era.version
+            return self._chain(Request(method, params, settings.config, version, options))
+        return channel.send(method, params, options)
 
     async def _request(
         self, method: str, params: Json, given: CallOptions, answer: bool = True, wait: bool = True
@@ -327,7 +331,7 @@ class Client:
         items: list[Any] = []
         cursors: set[str] = set()
         params: Json = {}
-        restarted, began = False, monotonic()
+        label, restarted, began = self._settings.label, False, monotonic()
         while True:
             try:
                 page = await self._request(method, params, options)
@@ -343,8 +347,8 @@ class Client:
             items += optional(page, key, list) or ()
             cursor = optional(page, "nextCursor", str)
             if cursor is None or (not cursor and (not page.get(key) or "" in cursors)):
-                return types.each(read, _distinct(items) if params else items, key[:-1])
-            label, limit = self._settings.label, self._merged(options)["max_timeout"] or 0
+                return types.each(read, _distinct(items) if params else items, key[:-1], label)
+            limit = self._merged(options)["max_timeout"] or 0
             if cursor in cursors or len(cursors) + 1 >= MAX_PAGES or len(items) > MAX_ITEMS:
                 raise TransportError(
                     f"{label} pages {method} without end: it repeats a cursor, or has over "
@@ -376,9 +380,13 @@ def _task_id(id: object) -> str:
     return _text(id, "A task's id (task.id)")
 
 
+def _tool_call(name: str, arguments: Mapping[str, Any] | None) -> Json:
+    if type(name) is not str or type(arguments) is not dict:
+        name, arguments = _text(name, "A tool's name"), _arguments(arguments)
+    return {"name": name, "arguments": arguments}
+
+
 def _arguments(arguments: Mapping[str, Any] | None) -> Json:
-    if type(arguments) is dict:
-        return arguments
     if arguments is not None and not isinstance(arguments, Mapping):
         raise McpkitError(f"Arguments must be a dict, not a {type(arguments).__name__}.")
     return dict(arguments or {})

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from mcpkit.client.eras import Era, Legacy, Modern, no_common_version
 from mcpkit.client.session import Call, Session
-from mcpkit.client.waiter import new_waiter, wake
 from mcpkit.errors import HttpError, ProtocolError, TransportError
 from mcpkit.protocol.content import optional
 from mcpkit.protocol.names import (
@@ -14,6 +13,7 @@ from mcpkit.protocol.names import (
     MODERN_VERSION,
     UNSUPPORTED_VERSION,
 )
+from mcpkit.support.loop import wake
 from mcpkit.transports.connection import GATE_STATUSES
 
 # How long the probe may go unanswered before the handshake is tried beside it.
@@ -82,7 +82,7 @@ async def _ends(session: Session, call: Call, seconds: float | None, *others: Ca
     """Wait until `call` or one of `others` ends, or for `seconds`. Says whether `call` did."""
     calls = (call, *others)
     if all(each.outcome is None for each in calls):
-        waiter = new_waiter()
+        waiter = session.new_waiter()
         for each in calls:
             each.waiter = waiter
         timer = session.clock.start(seconds or float("inf"), lambda: wake(waiter))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import cached_property
 from typing import Literal
 
 import anyio
@@ -37,6 +36,7 @@ from mcpkit.transports.connection import MAX_BACKOFF_SECONDS, SessionExpiredErro
 # How long to wait for a server to confirm that it will report changes.
 ACK_SECONDS = 5.0
 _LISTS: tuple[Literal["tools", "prompts", "resources"], ...] = ("tools", "prompts", "resources")
+_MODERN_KEYS = (VERSION_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY)
 
 
 class Era(ABC):
@@ -64,8 +64,10 @@ class Era(ABC):
         """Take the answer to `greet`, and get ready for requests."""
 
     @abstractmethod
-    def request(self, request: Request) -> Awaitable[Json]:
-        """Send a request, and note its id on it."""
+    def request(
+        self, method: str, params: Json, options: CallOptions, shown: Request | None
+    ) -> Awaitable[Json]:
+        """Send a request. Its id is noted on `shown`, which is what middleware saw of it."""
 
     @abstractmethod
     async def subscribe(self, uri: str, wanted: bool) -> None: ...
@@ -106,6 +108,7 @@ class Modern(Era):
     version = MODERN_VERSION
     _lists = False
     _listener: _Listener | None = None
+    _usual_stamp: Stamp
 
     def start(self, method: str, params: Json) -> Call:
         """Send a request of the client's own, which has no time limit."""
@@ -120,25 +123,26 @@ class Modern(Era):
         meta = {VERSION_KEY: self.version, CLIENT_INFO_KEY: self._info, CAPABILITIES_KEY: declared}
         return Stamp(meta | level)
 
-    @cached_property
-    def _usual_stamp(self) -> Stamp:
-        return self._stamp(self.session.defaults)
-
     def greet(self) -> Call:
+        self._usual_stamp = self._stamp(self.session.defaults)
         return self.start("server/discover", {})
 
     async def accept(self, result: Json) -> None:
         meta = optional(result, "_meta", dict) or {}
         self._describe(result, optional(meta, SERVER_INFO_KEY, dict))
 
-    def request(self, request: Request) -> Awaitable[Json]:
-        # Ping is gone from this revision; discovery is its nearest kin.
-        method = "server/discover" if request.method == "ping" else request.method
-        session, options = self.session, request._options
+    def request(
+        self, method: str, params: Json, options: CallOptions, shown: Request | None
+    ) -> Awaitable[Json]:
+        if method == "ping":  # It is gone from this revision; discovery is its nearest kin.
+            method = "server/discover"
+        if "_meta" in params:
+            params = _without_meta(params, (VERSION_KEY,))
+        session = self.session
         stamp = self._usual_stamp if options is session.defaults else self._stamp(options)
-        request.params["_meta"].pop(VERSION_KEY, None)
-        call = session.start(method, request.params, options, stamp)
-        request.id = call.id
+        call = session.start(method, params, options, stamp)
+        if shown:
+            shown.id = call.id
         return session.finish(call)
 
     async def watch_lists(self) -> None:
@@ -270,16 +274,18 @@ class Legacy(Era):
     def _send(self, method: str, params: Json) -> Awaitable[Json]:
         return self.session.finish(self.session.start(method, params, self.session.defaults))
 
-    def request(self, request: Request) -> Awaitable[Json]:
+    def request(
+        self, method: str, params: Json, options: CallOptions, shown: Request | None
+    ) -> Awaitable[Json]:
         async def send() -> Json:
-            await self._set_level(request._options)
-            call = self.session.start(request.method, request.params, request._options)
-            request.id = call.id
+            await self._set_level(options)
+            call = self.session.start(method, params, options)
+            if shown:
+                shown.id = call.id
             return await self.session.finish(call)
 
-        # What a gateway passes on from a newer client would select the wrong era.
-        for key in (VERSION_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY):
-            request.params["_meta"].pop(key, None)
+        if "_meta" in params:  # What a gateway passes on from a newer client would select its era.
+            params = _without_meta(params, _MODERN_KEYS)
         return self._in_session(send)
 
     async def _in_session(self, send: Callable[[], Awaitable[Json]]) -> Json:
@@ -318,6 +324,14 @@ class Legacy(Era):
         if wanted != (uri in self._uris):
             await self._in_session(lambda: self._send(method, {"uri": uri}))
             (self._uris.add if wanted else self._uris.discard)(uri)
+
+
+def _without_meta(params: Json, keys: tuple[str, ...]) -> Json:
+    """Also without a `_meta` that would be empty."""
+    params = dict(params)
+    if meta := {key: value for key, value in params.pop("_meta").items() if key not in keys}:
+        params["_meta"] = meta
+    return params
 
 
 def no_common_version(label: str, theirs: object) -> ProtocolError:

@@ -15,13 +15,12 @@ import anyio
 from mcpkit.client.callbacks import MAX_QUEUED_EVENTS, Callback, Callbacks, notify
 from mcpkit.client.inputs import ANSWERERS, Inputs
 from mcpkit.client.types import CallOptions, LogMessage, Progress
-from mcpkit.client.waiter import Waiter, new_waiter, wake
 from mcpkit.errors import McpkitError, ProtocolError, RequestTimeoutError, TransportError
 from mcpkit.protocol.content import optional
 from mcpkit.protocol.messages import Json, RequestId, error_object
 from mcpkit.protocol.names import BUSY, INTERNAL_ERROR
 from mcpkit.support.clock import Clock, Timer
-from mcpkit.support.loop import Background
+from mcpkit.support.loop import Background, Waiter, waiter_factory, wake, wake_now
 from mcpkit.support.text import printable, quoted
 from mcpkit.transports.connection import Connection, Stamp, cancellation, log, undelivered
 
@@ -29,22 +28,23 @@ MAX_OPEN_QUESTIONS = 100
 # The requests that run an author's code, which may report progress, log and ask.
 WORK_METHODS = frozenset({"tools/call", "prompts/get", "resources/read"})
 _OPENING_METHODS = ("initialize", "server/discover")
+# Those that the client sends for its own sake, whose progress is nobody's concern.
+_OWN_METHODS = ("initialize", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
 
 
 class Call:
     """A request in flight. `waiter` is woken when it ends or has events for its caller."""
 
     timer: Timer
-    outcome: Json | BaseException | None
-    events: deque[tuple[Callback, object]] | None = None
-    questions: tuple[Background, ...] = ()
-    waiter: Waiter | None
 
     def __init__(self, id: int, method: str, options: CallOptions) -> None:
         self.id = id
         self.method = method
         self.options = options
-        self.outcome = self.waiter = None
+        self.outcome: Json | BaseException | None = None
+        self.events: deque[tuple[Callback, object]] | None = None
+        self.questions: tuple[Background, ...] = ()
+        self.waiter: Waiter | None = None
 
     def tell(self, callback: Callback, event: object) -> None:
         if self.events is None:
@@ -66,6 +66,7 @@ class Session:
         self.callbacks = callbacks
         self.lost: TransportError | None = None
         self.over = anyio.Event()
+        self.new_waiter = waiter_factory()
         self.on_notification: Callable[[str, Json], None] = lambda method, params: None
         self.on_lost: Callable[[TransportError], None] = lambda error: None
         self._last_id = 0
@@ -83,7 +84,9 @@ class Session:
             raise undelivered(self.lost)
         id = self._last_id = self._last_id + 1
         # Progress is asked for even with no callback, because it extends the timeout.
-        progress = method in WORK_METHODS or ("_meta" in params and "on_progress" in options)
+        progress = method in WORK_METHODS or (
+            "on_progress" in options and method not in _OWN_METHODS
+        )
         self.connection._send_request(id, method, params, stamp, progress)
         call = self._calls[id] = Call(id, method, options)
         call.timer = self.clock.start(
@@ -102,14 +105,14 @@ class Session:
                     if call.outcome is not None and monotonic() > call.timer.ceiling:
                         break
                 else:
-                    call.waiter = new_waiter()
+                    call.waiter = self.new_waiter()
                     await call.waiter
         except BaseException:
             self.abandon(call, "The caller gave up.")
             raise
-        if isinstance(call.outcome, BaseException):
-            raise call.outcome
-        return call.outcome
+        if isinstance(call.outcome, dict):
+            return call.outcome
+        raise call.outcome
 
     async def ask(self, requests: Json, options: CallOptions) -> Json:
         """Answer a round of questions, one at a time because a person may be answering."""
@@ -138,13 +141,15 @@ class Session:
         with suppress(McpkitError):
             self.connection.cancel(call.id, notice)
 
-    def _settle(self, call: Call, outcome: Json | BaseException, now: bool = False) -> None:
+    def _settle(
+        self, call: Call, outcome: Json | BaseException, waker: Callable[[Any], None] = wake
+    ) -> None:
         del self._calls[call.id]
         self.clock.stop(call.timer)
         call.outcome = outcome
         for question in call.questions:
             question.cancel()
-        wake(call.waiter, now=now)
+        waker(call.waiter)
 
     def _expire(self, id: int) -> None:
         if not (call := self._calls.get(id)):
@@ -191,11 +196,11 @@ class Session:
     def receive(self, message: Json, related: RequestId | None) -> None:
         method, id = message.get("method"), message.get("id")
         if method is None:
-            if call := self._find(id):
+            if call := self._calls.get(id) if type(id) is int else self._find(id):
                 result = message.get("result")
                 if type(result) is not dict or message.get("error"):
                     result = self._error(message, call)
-                self._settle(call, result, self.connection._at_rest)
+                self._settle(call, result, wake_now if self.connection._at_rest else wake)
             elif not 0 <= _number(id) <= self._last_id:
                 said = f"the error {quoted(message['error'])}" if "error" in message else "a reply"
                 text = f" Meanwhile it sent {said} with the id {quoted(id)}, which fits no request."

@@ -17,6 +17,7 @@ from mcpkit.protocol.content import (
     optional,
 )
 from mcpkit.protocol.messages import Json
+from mcpkit.support.text import quoted
 from mcpkit.transports.config import ServerConfig
 from mcpkit.transports.connection import MAX_WARNINGS, log
 
@@ -91,7 +92,7 @@ class PromptArgument(_Definition):
 class Prompt(_Definition):
     def __init__(self, raw: Json) -> None:
         super().__init__(raw)
-        self.arguments = each(PromptArgument, raw.get("arguments"), "prompt argument")
+        self.arguments = each(PromptArgument, raw.get("arguments"), f"argument of {quoted(self)}")
 
 
 @dataclass(slots=True)
@@ -192,7 +193,7 @@ class CallOptions(Defaults, total=False):
     refresh: bool
 
 
-def each(read: Callable[[Json], T], items: Any, kind: str) -> list[T]:
+def each(read: Callable[[Json], T], items: Any, kind: str, label: str = "A server") -> list[T]:
     """Read a list in which a malformed item costs only itself."""
     found, skipped = [], 0
     for item in items if isinstance(items, list) else ():
@@ -202,31 +203,41 @@ def each(read: Callable[[Json], T], items: Any, kind: str) -> list[T]:
             found.append(read(item))
         except ValueError as error:
             if (skipped := skipped + 1) <= MAX_WARNINGS:
-                log.warning("A malformed %s is left out: %s", kind, error)
+                name = optional(item, "name", str) if isinstance(item, dict) else None
+                which = f"{kind} {quoted(name)}" if name else kind
+                log.warning("%s sent a malformed %s, which is left out: %s", label, which, error)
     return found
 
 
-def _block(wire: Json) -> Content:
-    if len(wire) == 2 and wire.get("type") == "text" and type(text := wire.get("text")) is str:
-        return Text(text)  # Nearly every block.
-    return content_from_wire(wire)
+def tool_result(raw: Json, label: str = "A server") -> ToolResult:
+    blocks = raw.get("content")
+    # Nearly every result is one block of plain text.
+    if (
+        type(blocks) is list
+        and len(blocks) == 1
+        and type(block := blocks[0]) is dict
+        and len(block) == 2
+        and block.get("type") == "text"
+        and type(text := block.get("text")) is str
+    ):
+        result = ToolResult([Text(text)])
+    else:
+        result = ToolResult(each(content_from_wire, blocks, "content block", label))
+    # Set one by one: keywords make the constructor much slower.
+    result.raw = raw
+    result.structured_content = raw.get("structuredContent")
+    if raw.get("isError"):
+        result.is_error = True
+    if type(meta := raw.get("_meta")) is dict:
+        result.meta = meta
+    return result
 
 
-def tool_result(raw: Json) -> ToolResult:
-    return ToolResult(
-        each(_block, raw.get("content"), "content block"),
-        structured_content=raw.get("structuredContent"),
-        is_error=bool(raw.get("isError")),
-        meta=optional(raw, "_meta", dict),
-        raw=raw,
-    )
-
-
-def prompt_result(raw: Json) -> PromptResult:
+def prompt_result(raw: Json, label: str) -> PromptResult:
     def message(wire: Json) -> Message:
         return Message(content_from_wire(wire.get("content")), wire.get("role", "user"))
 
-    messages = each(message, raw.get("messages"), "prompt message")
+    messages = each(message, raw.get("messages"), "prompt message", label)
     return PromptResult(messages, optional(raw, "description", str), raw)
 
 

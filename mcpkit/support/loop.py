@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import logging
-from collections.abc import Awaitable, Callable
-from typing import Any, Generic, TypeVar
+from collections.abc import Awaitable, Callable, Generator
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import anyio
 
@@ -17,10 +17,8 @@ log = logging.getLogger("mcpkit")
 # asyncio holds its tasks weakly.
 _running: set[asyncio.Task[None]] = set()
 
-
-def asyncio_loop() -> asyncio.AbstractEventLoop | None:
-    """The running asyncio loop; None under trio."""
-    return asyncio._get_running_loop()
+# The running asyncio loop; None under trio.
+asyncio_loop: Callable[[], asyncio.AbstractEventLoop | None] = asyncio._get_running_loop
 
 
 def threadsafe_caller() -> Callable[..., object]:
@@ -79,44 +77,73 @@ class Background:
         await self._done.wait()
 
 
+class _TrioFuture:
+    def __init__(self) -> None:
+        self._event = anyio.Event()
+        self.done = self._event.is_set
+
+    def set_result(self, result: None) -> None:
+        self._event.set()
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return self._event.wait().__await__()
+
+
+# The cheapest thing that one task can await and another can `wake`.
+Waiter: TypeAlias = "asyncio.Future[None] | _TrioFuture"
+
+
+def waiter_factory() -> Callable[[], Waiter]:
+    """A function that makes waiters for the current loop."""
+    loop = asyncio_loop()
+    return loop.create_future if loop else _TrioFuture
+
+
+def wake(waiter: Waiter | None) -> None:
+    if waiter is not None and not waiter.done():
+        waiter.set_result(None)
+
+
+def wake_now(waiter: Any) -> None:
+    """Like `wake`, but the task that waits may run before this returns, up to its next wait.
+
+    That saves a turn of the loop and its system call, a good part of the cost of a request.
+    """
+    # asyncio has no public way to ask who waits. Without this one, the task is woken as usual.
+    waiting = getattr(waiter, "_callbacks", None)
+    if waiting and not asyncio.current_task(waiter.get_loop()):
+        [(resume, context)] = waiting
+        waiter.remove_done_callback(resume)
+        waiter.set_result(None)
+        context.run(resume, waiter)
+    else:
+        wake(waiter)
+
+
 class Promise(Generic[T]):
     """A result that one task waits for, once. The first `resolve` or `fail` wins."""
 
-    __slots__ = ("_error", "_value", "_wake", "done")
+    __slots__ = ("_error", "_value", "_waiter", "done")
 
     def __init__(self) -> None:
         self.done = False
         self._error: BaseException | None = None
-        self._wake: Callable[[None], object] | None = None
+        self._waiter: Waiter | None = None
 
     def resolve(self, value: T) -> None:
         if not self.done:
-            self._value = value
-            self._settle()
+            self._value, self.done = value, True
+            wake(self._waiter)
 
     def fail(self, error: BaseException) -> None:
         if not self.done:
-            self._error = error
-            self._settle()
-
-    def _settle(self) -> None:
-        self.done = True
-        if self._wake is not None:
-            try:
-                self._wake(None)
-            except asyncio.InvalidStateError:  # The waiter has just been cancelled.
-                return
+            self._error, self.done = error, True
+            wake(self._waiter)
 
     async def wait(self) -> T:
         if not self.done:
-            if loop := asyncio_loop():
-                future = loop.create_future()
-                self._wake = future.set_result
-                await future
-            else:
-                event = anyio.Event()
-                self._wake = lambda _: event.set()
-                await event.wait()
+            self._waiter = waiter_factory()()
+            await self._waiter
         if self._error is not None:
             raise self._error
         return self._value

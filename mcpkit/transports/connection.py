@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
@@ -89,17 +88,14 @@ class Stamp:
 
     def __init__(self, members: Json) -> None:
         self.members = members
-
-    @cached_property
-    def encoded(self) -> bytes:
-        return encode_outgoing(self.members)[1:-1]
+        self.encoded = encode_outgoing(members)[1:-1]
 
 
 class Connection(ABC):
     """Moves a client's messages. What comes back goes to the functions in `options`."""
 
-    # True while a message is handed over that has nothing behind it, and whose caller may
-    # therefore be resumed on the spot.
+    # True while the last message that has arrived is handed over: with no other kept waiting,
+    # its caller may be resumed on the spot.
     _at_rest = False
     _skipped = 0
 

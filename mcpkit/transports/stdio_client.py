@@ -35,7 +35,11 @@ if TYPE_CHECKING:
 
 STDERR_LINES = 20
 _CHUNK = 65536
-_TOOL_CALL = b'{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":%b"progressToken":%d,%b}}}\n'
+_NEWLINE, _BRACE = b"\n{"
+_TOOL_CALL = (
+    b'{"jsonrpc":"2.0","id":%d,"method":"tools/call",'
+    b'"params":%b,"_meta":{"progressToken":%d,%b}}}\n'
+)
 
 
 class StdioConnection(StreamConnection):
@@ -46,6 +50,7 @@ class StdioConnection(StreamConnection):
         self._stdin, self._stdout = process.stdin, process.stdout
         self._stderr: deque[str] = deque(maxlen=STDERR_LINES)
         self._exited = anyio.Event()
+        self._at_line_start = True
         self._on_loop = partial(threadsafe_caller(), copy_context().run)
         ends = process.stdout.fileno(), process.stdin.fileno()
         self._pipes = PipeStream(*ends) if is_pollable(ends[0]) else None
@@ -58,18 +63,18 @@ class StdioConnection(StreamConnection):
     def _send_request(
         self, id: int, method: str, params: Json, stamp: Stamp | None, progress: bool
     ) -> None:
-        # The usual request: its `_meta` comes last and is empty, so only the rest needs encoding.
-        usual = method == "tools/call" and next(reversed(params)) == "_meta" and not params["_meta"]
-        if usual and stamp and progress:
-            self._write(_TOOL_CALL % (id, encode_outgoing(params)[:-2], id, stamp.encoded))
+        # The usual request has no `_meta` of its own, so only its params need encoding.
+        if stamp and progress and method == "tools/call" and params and "_meta" not in params:
+            self._write(_TOOL_CALL % (id, encode_outgoing(params)[:-1], id, stamp.encoded))
         else:
             super()._send_request(id, method, params, stamp, progress)
 
     def _write(self, data: bytes) -> None:
         if self._pipes and not self._work.done and not self._closing:
             try:
-                if not (data := data[self._pipes.send_nowait(data) :]):
+                if (sent := self._pipes.send_nowait(data)) == len(data):
                     return
+                data = data[sent:]
             except OSError:
                 pass  # The writer task meets the same error, and reports it.
         super()._write(data)
@@ -78,8 +83,16 @@ class StdioConnection(StreamConnection):
         await (self._pipes.receive_while(self._take) if self._pipes else super()._pump())
 
     def _take(self, chunk: bytes) -> bool:
-        self._at_rest = chunk.find(b"\n") == len(chunk) - 1
-        self._feed(chunk)
+        size = len(chunk)
+        self._at_rest = chunk.find(_NEWLINE) == size - 1
+        whole = self._at_rest and self._at_line_start and size <= self.options.max_message_bytes
+        if whole and chunk[0] == _BRACE:  # The usual chunk, one whole message, needs no framing.
+            for message in self._read(chunk):
+                self._heard = True
+                self.options.on_message(message, None)
+        else:
+            self._at_line_start = chunk[-1] == _NEWLINE
+            self._feed(chunk)
         self._at_rest = False
         return True
 
