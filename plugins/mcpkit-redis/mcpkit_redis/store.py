@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import math
-import re
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
-from urllib.parse import urlsplit
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
-from mcpkit.plugin import ConfigError, Store, StoreError
+from mcpkit.plugin import Store, StoreError
+from mcpkit_redis.url import client_for
 
 TIMEOUT_SECONDS = 3.0
 PING_SECONDS = 5.0
@@ -70,34 +66,11 @@ def _milliseconds(seconds: float) -> int:
 
 class RedisStore(Store):
     def __init__(self, url: str) -> None:
-        try:
-            parts = urlsplit(url)
-            local = parts.scheme == "redis+unix"
-            # An unescaped password would be taken for the host, and be shown as that.
-            if "@" in parts.query + parts.fragment or not (
-                local or re.fullmatch(r"/?\d*", parts.path)
-            ):
-                raise ValueError
-            self._redis: Any = redis.Redis.from_url(
-                "unix:" + url.partition(":")[2] if local else url,
-                socket_timeout=TIMEOUT_SECONDS,
-                socket_connect_timeout=TIMEOUT_SECONDS,
-                # A script whose reply was lost may have run, so it is never sent again.
-                retry=Retry(NoBackoff(), 0),
-                protocol=2,
-            )
-            pool = self._redis.connection_pool
-            pool.connection_class(**pool.connection_kwargs)  # Refuses unknown options.
-            if pool.connection_kwargs.get("decode_responses"):
-                raise ValueError
-        except (ValueError, TypeError, redis.RedisError):
-            raise ConfigError(
-                "The store's URL is not valid. Write redis://USER:PASSWORD@HOST:PORT/DB, with any "
-                "punctuation in the password percent-encoded, and only options that redis-py knows."
-            ) from None
+        self._redis = client_for(url, TIMEOUT_SECONDS)
+        options = self._redis.connection_pool.connection_kwargs
         # Unlike keys, channels are common to all of a Redis server's databases.
-        self._channel_suffix = f"@{pool.connection_kwargs.get('db', 0)}"
-        self._password: str | None = pool.connection_kwargs.get("password")
+        self._channel_suffix = f"@{options.get('db', 0)}"
+        self._password: str | None = options.get("password")
         self._enqueue, self._swap, self._claim = (
             self._redis.register_script(_NOW + script) for script in (_ENQUEUE, _SWAP, _CLAIM)
         )
@@ -108,6 +81,9 @@ class RedisStore(Store):
             yield
         # Closing a connection under a thread that reads it gives the last two.
         except (redis.RedisError, OSError, ValueError, AttributeError) as error:
+            if isinstance(error, redis.ReadOnlyError):
+                # After a failover, only a new connection follows the name to the new primary.
+                self._redis.connection_pool.disconnect(inuse_connections=False)
             text = str(error).replace(self._password, "***") if self._password else error
             raise StoreError(f"Redis: {text}") from None
 

@@ -1,12 +1,16 @@
 import signal
+import subprocess
 import traceback
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 from mcpkit.plugin import ConfigError, StoreError
-from tests.server.stores.services import PASSWORD, Redis
+from tests.peers import free_port
+from tests.server.stores.services import PASSWORD, Redis, program, until
 
+redis = pytest.importorskip("redis")
 redis_store = pytest.importorskip("mcpkit_redis.store")
 RedisStore = redis_store.RedisStore
 
@@ -27,12 +31,70 @@ def told(caught):
         "redis://:hunter2@[::1",
         "redis://127.0.0.1?pasword=hunter2",
         "redis://:hunter2@127.0.0.1?socket_timeout=soon",
+        "redis://:hunter2@:6379",
+        "redis+unix://:hunter2@",
     ],
 )
 def test_a_bad_url_is_refused_without_being_shown(url):
     with pytest.raises(ConfigError, match="percent-encoded") as caught:
         RedisStore(url)
     assert "hunter2" not in told(caught)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        "socket_timeout=0",
+        "socket_connect_timeout=inf",
+        "retry=3",
+        "encoding=none",
+        "decode_responses=true",
+        "ssl_ca_certs=absent.pem",
+        "ssl_certfile=absent.pem",
+        "ssl_keyfile=absent.pem",
+    ],
+)
+def test_an_option_that_can_never_work_is_named_at_once(option):
+    with pytest.raises(ConfigError, match=option.partition("=")[0]) as caught:
+        RedisStore(f"rediss://:hunter2@127.0.0.1?{option}")
+    assert "hunter2" not in told(caught)
+
+
+def test_tls_checks_both_ends(tmp_path):
+    certificate, key, locked = (tmp_path / name for name in ("certificate", "key", "locked"))
+    openssl = partial(subprocess.run, check=True, capture_output=True, timeout=60)
+    make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
+    command = [program("openssl", "openssl"), *make.split(), "subjectAltName=IP:127.0.0.1"]
+    openssl([*command, "-out", certificate, "-keyout", key])
+    openssl([command[0], "pkey", "-in", key, "-aes128", "-passout", "pass:word", "-out", locked])
+    flags = ["--tls-port", port := free_port(), "--tls-key-file", key]
+    flags += ["--tls-cert-file", certificate, "--tls-ca-cert-file", certificate]
+    url = f"rediss://:{PASSWORD}@127.0.0.1:{port}/0?ssl_certfile={certificate}&ssl_keyfile={locked}"
+    with pytest.raises(ConfigError, match="ssl_password"):  # OpenSSL would ask at the terminal.
+        RedisStore(url)
+    url += "&ssl_password=word"
+    with Redis(tmp_path, *flags):
+        with pytest.raises(StoreError, match="certificate verify failed"):
+            RedisStore(url).get("k")
+        store = RedisStore(f"{url}&ssl_ca_certs={certificate}")
+        with closing(store), closing(store.listen("c")) as listener:
+            next(listener)
+            store.publish("c", b"heard")
+            assert next(filter(None, listener)) == b"heard"
+            assert store.enqueue("q", "k", b"v", 9, 9)
+
+
+def test_connections_to_a_demoted_primary_are_made_afresh(tmp_path):
+    """After a failover, only a new connection follows the primary's name to its new address."""
+    with Redis(tmp_path) as service, closing(RedisStore(service.url)) as store:
+        store.put("k", b"v", 9)
+        with redis.Redis.from_url(service.url) as admin:
+            admin.replicaof("127.0.0.1", service.port)
+            before = {each["id"] for each in admin.client_list() if each["cmd"] == "set"}
+            with pytest.raises(StoreError, match="read only"):
+                store.put("k", b"v", 9)
+            assert before
+            until(lambda: before.isdisjoint(each["id"] for each in admin.client_list()))
 
 
 def test_a_wrong_password_is_named_but_not_shown(shared_redis):
