@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections import OrderedDict, deque
 from collections.abc import AsyncIterator, Callable
@@ -249,7 +250,7 @@ class Records:
                 await store.publish(_TOPIC, self._unpublished.popleft())
 
     def _on_notice(self, message: bytes) -> None:
-        notice = decode(message)
+        notice = json.loads(message)  # It may be a level deeper than `decode` allows.
         if notice["format"] != FORMAT or notice["from"] == self._name:
             return
         if live := self._known.get(notice["session"]):

@@ -31,6 +31,9 @@ TIMEOUT_SECONDS = 10.0
 RETRY_SECONDS = 0.5
 # After a failure that took this long, one call at a time tries the store and the rest fail at once.
 STALL_SECONDS = 1.0
+# A store that works only in part, such as for reads, is not reported as back and gone in turns.
+CALM_SECONDS = 5.0
+MAX_LOGGED_CAUSES = 10
 # Heard when the bus is back after a break, in which messages may have been lost.
 RECONNECTED = "reconnected"
 
@@ -48,12 +51,13 @@ class StoreAccess:
     def __init__(self, url: str | None, server_name: str) -> None:
         self.shared = url is not None
         self.prefix = f"mcpkit:{FORMAT}:{quote(server_name, safe='', errors='replace')}:"
+        # When records were last out of reach. The bus can fail alone, and does not count.
         self.failed_at = float("-inf")
         self._url = url
         self._store: Store | None = None
         self._opening = threading.Lock()
         self._threads = ThreadPool(THREADS)
-        self._failing = False
+        self._outage = _Outage()
         self._stalled = False
         self._probe = threading.Lock()
         self._lock = threading.Lock()
@@ -96,6 +100,13 @@ class StoreAccess:
 
     async def call(self, operation: Callable[[Store], T]) -> T:
         """Use the store itself, on a thread. Its keys must start with `prefix`."""
+        try:
+            return await self._attempt(operation)
+        except StoreError:
+            self.failed_at = time.monotonic()
+            raise
+
+    async def _attempt(self, operation: Callable[[Store], T]) -> T:
         probing, began = self._stalled, time.monotonic()
         if probing and not self._probe.acquire(blocking=False):
             raise StoreError(_UNAVAILABLE)
@@ -103,9 +114,8 @@ class StoreAccess:
         try:
             with anyio.move_on_after(TIMEOUT_SECONDS):
                 value = await self._in_thread(lambda: operation(self._opened()))
-                if self._failing:
-                    self._failing = self._stalled = False
-                    log.warning("The store works again")
+                self._stalled = False
+                self._outage.worked()
                 return value
         except McpkitError as error:
             cause = error
@@ -113,14 +123,8 @@ class StoreAccess:
             if probing:
                 self._probe.release()
         self._stalled = time.monotonic() - began > STALL_SECONDS
-        self._failed(cause)
+        self._outage.failed(cause)
         raise StoreError(_UNAVAILABLE)
-
-    def _failed(self, cause: object) -> None:
-        self.failed_at = time.monotonic()
-        if not self._failing:
-            self._failing = True
-            log.error("The store is unavailable: %s", cause)
 
     async def get(self, key: str) -> bytes | None:
         return await self.call(lambda store: store.get(self.prefix + key))
@@ -139,7 +143,7 @@ class StoreAccess:
         """Reach the subscribers of `topic`, which has no newline, on every replica and this one."""
         if self.shared:
             whole = b"%b\n%b" % (topic.encode(), message)
-            await self.call(lambda store: store.publish(self.prefix + "bus", whole))
+            await self._attempt(lambda store: store.publish(self.prefix + "bus", whole))
         else:
             self._deliver(topic, message)
 
@@ -148,9 +152,15 @@ class StoreAccess:
         """Have `hear(message)` called on this loop. It lasts through outages, and is cheap."""
         on_loop = threadsafe_caller()
 
+        def guarded(message: bytes) -> None:
+            try:
+                hear(message)
+            except Exception:  # Under trio it would end the event loop.
+                log.exception("A message from the store's bus was dropped")
+
         def hand_over(message: bytes) -> None:
             with suppress(RuntimeError):  # The loop has closed.
-                on_loop(hear, message)
+                on_loop(guarded, message)
 
         with self._lock:
             self._hearers.setdefault(topic, []).append(hand_over)
@@ -173,6 +183,25 @@ class StoreAccess:
             hear(message)
 
 
+class _Outage:
+    """Logs each cause of an outage once, and then its end."""
+
+    def __init__(self) -> None:
+        self._causes: set[str] = set()
+        self._latest = 0.0
+
+    def failed(self, cause: object) -> None:
+        self._latest = time.monotonic()
+        if str(cause) not in self._causes and len(self._causes) < MAX_LOGGED_CAUSES:
+            self._causes.add(str(cause))
+            log.error("The store is unavailable: %s", cause)
+
+    def worked(self) -> None:
+        if self._causes and time.monotonic() - self._latest > CALM_SECONDS:
+            self._causes = set()
+            log.warning("The store works again")
+
+
 class _Bus:
     """One subscription for all topics, on a thread of its own."""
 
@@ -188,7 +217,7 @@ class _Bus:
                 self._listen()
             except Exception as error:
                 if not self.stopped.is_set():
-                    self._access._failed(error)
+                    self._access._outage.failed(error)
             self.tried.set()
             self.stopped.wait(RETRY_SECONDS)
 
@@ -202,6 +231,7 @@ class _Bus:
             for whole in messages:
                 if self.stopped.is_set():
                     return
+                access._outage.worked()
                 if whole is not None:
                     topic, _, message = whole.partition(b"\n")
                     access._deliver(topic.decode(errors="replace"), message)

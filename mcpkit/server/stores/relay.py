@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import threading
 from collections.abc import AsyncIterator
@@ -10,7 +11,6 @@ from itertools import islice
 
 import anyio
 
-from mcpkit.protocol.messages import decode, encode
 from mcpkit.server.changes import Change, Changes
 from mcpkit.server.stores.access import RECONNECTED, RETRY_SECONDS, StoreAccess
 from mcpkit.server.stores.base import StoreError
@@ -72,15 +72,17 @@ class Relay:
             if not batch:
                 await self._woken.wait()
                 continue
+            # Not `encode`, which refuses a URI made from a file name that is not UTF-8.
+            message = json.dumps([self._origin, batch], default=str).encode()
             try:
-                await self._store.publish(TOPIC, encode([self._origin, batch]))
+                await self._store.publish(TOPIC, message)
             except StoreError:
                 for change in batch:
                     self._offer(change)
                 await anyio.sleep(RETRY_SECONDS)
 
     def _hear(self, message: bytes) -> None:
-        origin, batch = decode(message)
+        origin, batch = json.loads(message)
         for method, uri in batch if origin != self._origin else ():
             self._changes.tell_listeners((method, uri))
 

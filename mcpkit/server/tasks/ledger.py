@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -26,8 +27,10 @@ class Stored(NamedTuple):
 
     @classmethod
     def of(cls, data: bytes) -> Stored:
+        # Not `decode`: a record nests answers and results deeper than a message may be.
+        fields = json.loads(data)
         # Older code skips the fields that a newer replica has added.
-        known = {k: v for k, v in decode(data).items() if k in Task.__dataclass_fields__}
+        known = {k: v for k, v in fields.items() if k in Task.__dataclass_fields__}
         return cls(Task(**known), data)
 
 
@@ -68,10 +71,10 @@ class Ledger:
         data = await self.store.get(f"call:{task.id}")
         return None if data is None else decode(data)
 
-    async def claim(self, tools: Iterable[str], count: int) -> list[Stored]:
+    async def claim(self, tools: Iterable[str], count: int) -> list[bytes]:
         queues, lease = sorted({self.queue(tool) for tool in tools}), self.limits.task_lease
         claimed = await self.store.call(lambda store: store.claim(queues, count, lease))
-        return [Stored.of(data) for _, data in claimed]
+        return [data for _, data in claimed]
 
     async def change(self, id: str, edit: Callable[[Task], object]) -> Task | None:
         """The task after `edit`, which may run several times and may change nothing."""

@@ -113,7 +113,8 @@ class Task:
 
     def ask(self, pending: Json, state: Json) -> None:
         if len(self.used_keys) + len(pending) > MAX_QUESTIONS:
-            return self.fail(f"The task asked more than {MAX_QUESTIONS:,} questions.")
+            self.fail(f"The task asked more than {MAX_QUESTIONS:,} questions.")
+            return
         self._become("input_required", self.expires)
         self.state, self.answers = state, {}
         for key, question in pending.items():
@@ -121,7 +122,6 @@ class Task:
             fresh = next(name for name in names if name not in self.used_keys)
             self.used_keys.append(fresh)
             self.questions[fresh] = (key, question)
-        return None
 
     def answer(self, responses: Json) -> None:
         """Responses to anything but an open question are ignored."""

@@ -54,19 +54,20 @@ class Runner:
             try:
                 tools = self._endpoint.registry.features["tools"].copy().values()
                 names = [tool.key for tool in tools if tool.task]
-                for stored in await self._ledger.claim(names, free) if free and names else ():
+                for data in await self._ledger.claim(names, free) if free and names else ():
                     name = os.urandom(8).hex()
-                    self._jobs[name] = Background(self._take, stored, name)
+                    self._jobs[name] = Background(self._take, data, name)
             except StoreError:
                 pass  # It has been logged.
             except Exception:
-                log.exception("A task's record cannot be read")
+                log.exception("Looking for due tasks failed")
             with anyio.move_on_after(POLL_SECONDS):
                 await self._woken.wait()
 
-    async def _take(self, stored: Stored, name: str) -> None:
-        task = stored.task
+    async def _take(self, data: bytes, name: str) -> None:
         try:
+            stored = Stored.of(data)  # Here, so that a damaged record costs only itself.
+            task = stored.task
             with suppress(StoreError):  # It falls due again.
                 taken = await self._ledger.try_change(stored, partial(self._decide, name))
                 if taken and task.run == name:

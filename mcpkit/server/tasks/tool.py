@@ -51,7 +51,6 @@ class TaskTool(Tool):
         super().__init__(fn, mark)
         if self.options["task"] not in (True, "optional", "required"):
             raise self.signature.error('task must be "optional" or "required".')
-        self._direct = None
         self._dependencies_may_ask = any(map(_takes_context, self.function._dependencies.values()))
 
     async def call(self, request: Request, endpoint: Dispatcher) -> Result:

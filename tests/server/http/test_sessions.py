@@ -91,6 +91,17 @@ def test_a_question_goes_on_the_calls_stream(http, urls):
         assert next(heard)["result"]["content"][0]["text"] == "yes"
 
 
+def test_the_deepest_answer_that_is_accepted_reaches_its_call(http, urls):
+    here, there = urls
+    session = handshake(http, there)
+    with http.stream("POST", here, **tool(session, "confirm")) as stream:
+        heard = messages(stream)
+        answer = {"jsonrpc": "2.0", "id": next(heard)["id"], "result": {"action": "decline"}}
+        answer["extra"] = json.loads("[" * 200 + "]" * 200)
+        assert http.post(there, json=answer, headers=session).status_code == 202
+        assert next(heard)["result"]["content"][0]["text"] == "no"
+
+
 def test_a_client_that_takes_no_stream_cannot_be_asked(http, url):
     session = handshake(http, url) | {"accept": "application/json"}
     assert reply(http.post(url, **tool(session, "confirm")))["result"]["isError"]

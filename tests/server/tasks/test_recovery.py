@@ -10,6 +10,8 @@ import pytest
 
 from mcpkit import Context, Limits, Server, tool
 from mcpkit.plugin import StoreError
+from mcpkit.server.replay import digest
+from mcpkit.server.tasks.record import Task
 from tests.server.stores.services import Redis, eventually, until
 from tests.server.tasks.helpers import EXTENSIONS, answer, settled, start, tasking
 from tests.server.wire import CAPABILITIES, YES, Process, modern, server_with, text
@@ -158,6 +160,49 @@ async def test_a_lease_that_lapsed_in_an_outage_is_not_taken_for_a_death(tmp_pat
         async with tasking(other) as b:
             await settled(b, await start(b, "hold", release=True))
             assert (await b.result("tasks/get", taskId=id))["status"] == "working"
+
+
+async def orphan(server):
+    """Store a task of `hold` as a process that has died would leave it, and return its id."""
+    ledger, now = server.endpoint.tasks._ledger, time.time()
+    times = {"created": now, "updated": now, "since": now, "due": now, "expires": now + 999}
+    fields = {"id": "0" * 32, "tool": "hold", "queue": ledger.queue("hold"), "run": "dead"}
+    await ledger.create(Task(owner=digest([]), idempotent=False, **fields, **times), {})
+    return fields["id"]
+
+
+async def test_a_death_is_noticed_although_the_bus_is_refused(tmp_path, caplog):
+    """A user of Redis 7 has no channels unless it is given them."""
+    with Redis(tmp_path, "--user", "app", "on", ">word", "~*", "+@all") as redis:
+        url = f"redis://app:word@127.0.0.1:{redis.port}"
+        server = server_with(holder("a", []), limits=Limits(task_lease=2), store=url)
+        id = await orphan(server)
+        async with tasking(server) as client:
+            assert "process died" in (await settled(client, id))["error"]["message"]
+    (logged,) = [each.message for each in caplog.records if each.name == "mcpkit.store"]
+    assert "no permissions" in logged
+
+
+async def test_a_damaged_record_holds_up_no_other_task(store_url):
+    server = server_with(holder("a", []), store=store_url)
+    queue = server.endpoint.tasks._ledger.queue("hold")
+    await server.endpoint.store.call(lambda raw: raw.enqueue(queue, "damaged", b"{", 999, 9))
+    id = await orphan(server)
+    async with tasking(server) as client:
+        assert "process died" in (await settled(client, id))["error"]["message"]
+
+
+async def test_an_answer_as_deep_as_a_message_may_be_is_kept(store_url):
+    @tool(task=True)
+    async def ask(ctx: Context) -> bool:
+        return await ctx.confirm("Sure?", key="one") and await ctx.confirm("Really?", key="two")
+
+    async with tasking(ask, store=store_url) as client:
+        await settled(client, id := await start(client, "ask"))
+        await answer(client, id, one=YES | {"extra": json.loads("[" * 197 + "]" * 197)})
+        await settled(client, id)
+        await answer(client, id, two=YES)
+        assert text((await settled(client, id))["result"]) == "true"
 
 
 SCRIPT = """
