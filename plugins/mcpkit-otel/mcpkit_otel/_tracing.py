@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", bound="ServerRequest | ClientRequest")
 
+_INVALID_PARAMS = -32602
 # The conventions count these against the caller, and not against the server that refuses.
-_CALLER_FAULTS = frozenset({-32700, -32600, -32601, -32602, -32002})
+_CALLER_FAULTS = frozenset({-32700, -32600, -32601, _INVALID_PARAMS, -32002})
 
 
 class Tracing:
@@ -58,8 +59,7 @@ class Tracing:
                 self._record_result(span, result)
             return result
         except Exception as error:
-            # An error about a URI tends to repeat it, with the parts that were left out.
-            censored = known.get("mcp.resource.uri") != request.params.get("uri")
+            censored = self._may_quote_unrecorded(error, request.params, known)
             _record_error(span, error, request.method, serving, censored)
             raise
         finally:
@@ -67,6 +67,13 @@ class Tracing:
             if request.id is not None:  # A client's request gets its id when it is sent.
                 span.set_attribute("jsonrpc.request.id", attributes.short(request.id))
             span.end()
+
+    def _may_quote_unrecorded(self, error: Exception, params: Json, known: Json) -> bool:
+        """An error tends to repeat the whole URI, or the parameter that it refuses."""
+        if known.get("mcp.resource.uri") != params.get("uri"):
+            return True
+        refused = isinstance(error, ProtocolError) and error.code == _INVALID_PARAMS
+        return refused and not self._record_arguments
 
     def _record_result(self, span: Span, result: Json) -> None:
         if result.get("isError"):

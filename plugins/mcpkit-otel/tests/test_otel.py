@@ -79,6 +79,10 @@ class Recorder:
             return await ctx.confirm("Sure?")
 
         @server.prompt
+        def repeat(times: int) -> str:
+            return "again " * times
+
+        @server.prompt
         def greet(who: str) -> str:
             return who
 
@@ -230,6 +234,15 @@ async def test_a_callers_fault_is_no_error_of_the_server_and_a_uri_loses_its_sec
     assert outcome(served) == (None, "-32602", StatusCode.UNSET, None)
     assert served.attributes["mcp.resource.uri"] == "db://host/table"
     assert "hunter2" not in otel.everything()
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+async def test_an_error_that_quotes_an_argument_is_recorded_only_with_arguments(otel, recorded):
+    async with otel.client(record_arguments=recorded) as client:
+        with pytest.raises(ProtocolError, match="hunter2"):
+            await client.get_prompt("repeat", {"times": "hunter2"})
+    sent, _ = otel.pair("prompts/get repeat")
+    assert ("hunter2" in (sent.status.description or "")) is recorded
 
 
 @pytest.mark.parametrize(("error", "kind"), [(ToolError, "tool_error"), (KeyError, "KeyError")])
