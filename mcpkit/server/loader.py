@@ -23,14 +23,21 @@ def run_file(target: str, transport: str = "stdio", **options: Any) -> None:
     load_server(target, transport).run(transport, **options)
 
 
-def load_server(target: str, transport: str = "stdio") -> Server:
-    """The server in `FILE` or `FILE:NAME`. A file with none gets one, made of its functions."""
+def split_target(target: str) -> tuple[Path, str]:
+    """The file in `FILE` or `FILE:NAME`, which must exist, and the name or ""."""
     file, colon, name = target.rpartition(":")
     if not (colon and name.isidentifier()) or Path(target).is_file():
         file, name = target, ""
     path = Path(file).expanduser().absolute()
     if not path.is_file():
         raise DefinitionError(f"{file} is not a file. Give the path of a Python file.")
+    return path, name
+
+
+def load_server(target: str, transport: str = "stdio") -> Server:
+    """The server in `FILE` or `FILE:NAME`. A file with none gets one, made of its functions."""
+    path, name = split_target(target)
+    file = target.removesuffix(f":{name}")
     module = _import(path)
     servers = {key: value for key, value in vars(module).items() if issubclass(type(value), Server)}
     if not name and len(set(servers.values())) > 1:
@@ -44,27 +51,29 @@ def load_server(target: str, transport: str = "stdio") -> Server:
             marked_in(module)
         ):
             server.add(module)
-        if transport == "http" and not server._dispatcher.http_options.get("auth"):
-            _refuse_unseen_auth(path)
-        return server
-    server = Server(path.stem, instructions=(module.__doc__ or "").strip() or None)
-    server.add(module)
+    else:
+        server = Server(path.stem, instructions=(module.__doc__ or "").strip() or None)
+        server.add(module)
+    if transport == "http" and not server._dispatcher.http_options.get("auth"):
+        _refuse_unseen_auth(path, sees_servers=bool(servers))
     return server
 
 
-def _refuse_unseen_auth(path: Path) -> None:
-    """A file that guards its own `run` or `asgi` call must not be served here with no guard."""
+def _refuse_unseen_auth(path: Path, sees_servers: bool) -> None:
+    """A file that guards its own way of starting must not be served here with no guard."""
     import ast
 
     for node in ast.walk(ast.parse(path.read_bytes())):
-        if (
-            isinstance(node, ast.Call)
-            and getattr(node.func, "attr", None) in ("asgi", "run", "serve")
-            and any(keyword.arg == "auth" for keyword in node.keywords)
-        ):
+        if not isinstance(node, ast.Call):
+            continue
+        given = {keyword.arg: keyword.value for keyword in node.keywords}
+        starts = getattr(node.func, "attr", None) in ("asgi", "run", "serve")
+        hidden_server = not sees_servers and "http" in given
+        if (starts and "auth" in given) or (hidden_server and "auth" in ast.unparse(given["http"])):
             raise DefinitionError(
-                f"{path}, line {node.lineno}, gives auth= to a call that `mcpkit run` does not "
-                'use, so anyone would be let in. Move it to Server(..., http={"auth": ...}).'
+                f"{path}, line {node.lineno}, gives auth to a call that `mcpkit run` does not use, "
+                'so anyone would be let in. Move it to a Server(..., http={"auth": ...}) at the '
+                "top level of the file."
             )
 
 

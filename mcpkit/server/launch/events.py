@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from importlib.util import cache_from_source
 from pathlib import Path
 
-from mcpkit.errors import ConfigError, DefinitionError
+from mcpkit.errors import ConfigError
 from mcpkit.support.signals import handling
 
 POLL_SECONDS = 0.05
@@ -21,14 +21,6 @@ START_SECONDS = 300.0
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
-
-
-def file_of(target: str) -> Path:
-    """The file in `FILE` or `FILE:NAME`."""
-    for text in (target, target.rpartition(":")[0]):
-        if (path := Path(text).expanduser()).is_file():
-            return path.resolve()
-    raise DefinitionError(f"{target} is not a file. Give the path of a Python file.")
 
 
 class Events:
@@ -86,7 +78,7 @@ def supervising(file: Path, reload: bool) -> Iterator[Events]:
     """Children get one state key, so that any of them can take the answer to another's question."""
     if not os.environ.get("MCPKIT_STATE_KEY", "").strip(" ,"):
         os.environ["MCPKIT_STATE_KEY"] = os.urandom(32).hex()
-    folder = file.parent
+    folder = file.resolve().parent
     while (folder / "__init__.py").is_file() and (folder.parent / "__init__.py").is_file():
         folder = folder.parent
     events = Events()

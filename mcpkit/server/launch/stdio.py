@@ -15,15 +15,8 @@ from mcpkit.errors import McpkitError, ProtocolError
 from mcpkit.protocol.content import present
 from mcpkit.protocol.messages import Json, RequestId, encode, error_response, notification, parse
 from mcpkit.protocol.names import INTERNAL_ERROR, LIST_CHANGES, SUBSCRIPTION_KEY
-from mcpkit.server.launch.events import (
-    POLL_SECONDS,
-    START_SECONDS,
-    Events,
-    file_of,
-    say,
-    supervising,
-)
-from mcpkit.server.loader import load_server
+from mcpkit.server.launch.events import POLL_SECONDS, START_SECONDS, Events, say, supervising
+from mcpkit.server.loader import load_server, split_target
 from mcpkit.support.text import printable
 from mcpkit.transports.stdio_server import claim_stdio
 
@@ -41,7 +34,7 @@ _DOWN = ProtocolError(
 def run_reloading(target: str, debug: bool) -> None:
     source, sink = claim_stdio()
     command = [sys.executable, "-P", "-m", __name__, target, *["--debug"] * debug]
-    with supervising(file_of(target), reload=True) as events:
+    with supervising(split_target(target)[0], reload=True) as events:
         relay = _Relay(os.fdopen(sink, "wb"), command, events)
         if not relay.restart():
             sys.exit(0 if events.signals else 1)

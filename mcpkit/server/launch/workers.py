@@ -18,16 +18,9 @@ import anyio
 
 from mcpkit.errors import McpkitError
 from mcpkit.plugin.manager import plugins
-from mcpkit.server.launch.events import (
-    POLL_SECONDS,
-    START_SECONDS,
-    Events,
-    file_of,
-    say,
-    supervising,
-)
+from mcpkit.server.launch.events import POLL_SECONDS, START_SECONDS, Events, say, supervising
 from mcpkit.server.lifespan import CLEANUP_SECONDS
-from mcpkit.server.loader import load_server
+from mcpkit.server.loader import load_server, split_target
 from mcpkit.server.process import run_until_stopped
 from mcpkit.server.stores.builtin import private_url
 from mcpkit.support.loop import threadsafe_caller
@@ -39,7 +32,7 @@ _RESTART_SECONDS = 1.0
 def run_workers(
     target: str, transport: str, options: dict[str, Any], count: int, reload: bool, debug: bool
 ) -> None:
-    file = file_of(target)
+    file, _ = split_target(target)
     plugins().transport(transport)
     with ExitStack() as stack:
         if transport == "http":
@@ -49,7 +42,7 @@ def run_workers(
             options["sock"] = stack.enter_context(listen(**address))
             if count > 1 and not os.environ.get("MCPKIT_STORE"):
                 where = options["sock"].getsockname()[:2]
-                os.environ["MCPKIT_STORE"] = private_url(str(file), *where)
+                os.environ["MCPKIT_STORE"] = private_url(str(file.resolve()), *where)
         events = stack.enter_context(supervising(file, reload))
         pool = _Pool(partial(_Worker, target, transport, options, debug), events)
         stack.callback(lambda: pool.stop(pool.workers))

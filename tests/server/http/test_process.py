@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 import anyio
 import pytest
 
-from mcpkit import Client
+from mcpkit import Client, DefinitionError
+from mcpkit.server.loader import load_server
 from tests.peers import MCPKIT, ROOT, free_port, run_cli
 from tests.server.http.helpers import (
     PROGRESS,
@@ -129,7 +130,21 @@ def test_run_does_not_drop_the_auth_of_a_file_s_own_start(project, flags):
     )
     done = run_cli("run", "s.py", "--transport", "http", "--port", 0, *flags)
     assert done.returncode == 1
-    assert "line 5, gives auth=" in done.stderr
+    assert "line 5, gives auth" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["Server('s').run('http', auth=auth)", "Server('s', http={'auth': auth}).run('http')"],
+)
+def test_run_does_not_drop_the_auth_of_a_server_that_it_cannot_see(project, monkeypatch, start):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    (project / "guarded-inside.py").write_text(
+        f"from mcpkit import Server, tool\n@tool\ndef f(): ...\ndef main(auth): {start}\n"
+    )
+    with pytest.raises(DefinitionError, match="line 4, gives auth"):
+        load_server("guarded-inside.py", "http")
+    assert load_server("guarded-inside.py").name == "guarded-inside"
 
 
 @pytest.mark.parametrize(
