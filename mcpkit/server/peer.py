@@ -61,9 +61,12 @@ class StreamPeer:
             session.close()
         reply = await session.answer(message, self._caller)
         if self._session is None and session.version is not None:
+            try:
+                if not self._caller.ended:
+                    session.start_pushing(self._caller.outbox)
+            except ProtocolError as error:  # There is no room for another listener.
+                return error_response(message["id"], error)
             self._session = session
-            if not self._caller.ended:
-                session.start_pushing(self._caller.outbox)
         return reply
 
     def accept(self, message: Json) -> None:

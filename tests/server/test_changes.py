@@ -51,6 +51,17 @@ async def test_listeners_have_a_limit_and_do_not_crowd_out_calls():
         assert "params" in await listen(client, "d")
 
 
+async def test_a_handshake_past_the_limit_of_listeners_is_refused_and_can_be_repeated():
+    async with wire(first, limits=Limits(max_listeners=1)) as client:
+        await listen(client, "a")
+        client.legacy = True
+        refusal = await client.error("initialize", protocolVersion="2025-11-25")
+        assert "limit of 1" in refusal["message"]
+        await client.send(cancel("a"))
+        await client.result("ping")
+        await client.initialize()
+
+
 async def test_a_listener_that_does_not_read_stalls_nobody_and_gets_changes_merged():
     server = server_with(first)
     uri = "n://" + "x" * 8000
