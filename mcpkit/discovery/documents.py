@@ -24,6 +24,14 @@ _COMMENT = re.compile(rf'(?:{_STRING}|[^"/]++)++|(//[^\r\n]*|/\*.*?(?:\*/|\Z))',
 _TRAILING_COMMA = re.compile(rf'(?:{_STRING}|[^",]++|,(?!\s*+[\]}}]))++|(,)', re.DOTALL)
 # tomllib's time and memory grow with the square of a dotted key's length.
 _ENDLESS_KEY = re.compile(rf"(?:\.[ \t]*+(?:[\w-]++|{_STRING}|'[^'\n]*+')[ \t]*+){{100}}")
+# What a paste from a web page or a chat leaves, and a parser's message does not name.
+_PASTED = {
+    "`": " Remove the Markdown fence (```).",
+    **dict.fromkeys("\u201c\u201d\u2018\u2019", " Replace the curly quotes with straight ones."),
+    **dict.fromkeys(
+        "\u00a0\u200b\u202f\u3000\ufeff", " The blank there is not a plain space; retype it."
+    ),
+}
 
 
 class Number(float):
@@ -74,6 +82,11 @@ def read_text(path: Path) -> tuple[str, str] | None:
         ) from None
 
 
+def absolute(path: str | os.PathLike[str]) -> Path:
+    """Unlike `Path.expanduser`, this bears the `~name` of a user who does not exist."""
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+
+
 def same_file(one: Path, other: Path) -> bool:
     """Unlike `Path.resolve`, this bears a symlink that leads to itself."""
     return os.path.realpath(one) == os.path.realpath(other)
@@ -108,7 +121,10 @@ def _parse_toml(path: Path, text: str) -> Any:
         reason, _, place = str(error).rpartition(" (at ")
         last_line = "line " + str(text.rstrip().count("\n") + 1)
         place = place.rstrip(")") if place.startswith("line") else last_line
-        raise ConfigError(f"{path}, {place}: not valid TOML ({reason}).") from None
+        cure = ""
+        if at := re.fullmatch(r"line (\d+), column (\d+)", place):
+            cure = _PASTED.get(text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1], "")
+        raise ConfigError(f"{path}, {place}: not valid TOML ({reason}).{cure}") from None
 
 
 def _parse_json(path: Path, text: str, warn: Callable[[str], None] | None) -> Any:
@@ -131,7 +147,8 @@ def _parse_json(path: Path, text: str, warn: Callable[[str], None] | None) -> An
     try:
         return decode(text) if text.strip() else {}
     except json.JSONDecodeError as error:
-        cure = r" Write each backslash as \\." if "escape" in error.msg else ""
+        cure = _PASTED.get(text[error.pos : error.pos + 1], "")
+        cure = r" Write each backslash as \\." if "escape" in error.msg else cure
         raise ConfigError(
             f"{path}, line {error.lineno}, column {error.colno}: "
             f"not valid JSON ({error.msg.removesuffix(' at')}).{cure}"

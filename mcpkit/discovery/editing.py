@@ -72,10 +72,6 @@ def _canonical(value: Any) -> str:
 @contextmanager
 def editing(path: Path, *, private: bool, dry_run: bool = False) -> Iterator[Draft]:
     """Edit under the file's lock. `private` is for a new file; an old one keeps its mode."""
-    try:
-        path.resolve()
-    except RuntimeError:
-        raise ConfigError(f"{path} is a symlink that leads to itself. Remove it.") from None
     with nullcontext() if dry_run else locked(path):
         draft = Draft(path)
         before = draft.text

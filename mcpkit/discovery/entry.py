@@ -56,11 +56,11 @@ class Entry:
             return self
         active = self.trusted and self.enabled
         expander = Expander(self._definition, self._project, inputs, active=active)
-        fields = expander.expand(self.written)
+        fields = expander.expand_entry(self.written)
         notes = [f"{text} is unresolved; {cure}" for text, cure in expander.unresolved.items()]
         if active and (env_file := fields.get("envFile")) and self.transport == "stdio":
             try:
-                loaded = _read_env_file(self._project / expand_home(env_file))
+                loaded = _read_env_file(self._project / expand_home(env_file), notes)
                 fields["env"] = loaded | fields.get("env", {})
             except (ConfigError, ValueError) as error:
                 notes.append(f'"envFile" is ignored: {str(error).rstrip(".")}')
@@ -149,11 +149,15 @@ def _words(command: str) -> list[str]:
     return [expand_home(command)]
 
 
-def _read_env_file(path: Path) -> dict[str, str]:
-    from dotenv import dotenv_values
+def _read_env_file(path: Path, notes: list[str]) -> dict[str, str]:
+    from dotenv.parser import parse_stream
 
     found = read_text(path)
     if found is None:
         raise ConfigError(f"{path} does not exist")
-    values = dotenv_values(stream=io.StringIO(found[0], newline=None), interpolate=False)
-    return {name: value for name, value in values.items() if value is not None}
+    statements = list(parse_stream(io.StringIO(found[0], newline=None)))
+    if bad := next((one.original for one in statements if one.error), None):
+        # A statement begins with the blank lines before it.
+        line = bad.line + bad.string.removesuffix(bad.string.lstrip()).count("\n")
+        notes.append(f"{path}, line {line}: what is not NAME=value is ignored")
+    return {one.key: one.value for one in statements if one.key and one.value is not None}

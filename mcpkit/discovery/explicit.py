@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mcpkit.discovery.builtin import OWNERLESS, switches_in
 from mcpkit.discovery.capability import guarded, providers_of
+from mcpkit.discovery.documents import absolute
 from mcpkit.discovery.provider import ConfigFile, Dialect, Provider, Scan
 from mcpkit.errors import ConfigError
 
@@ -22,7 +23,7 @@ _BY_NAME = {
 class NamedFile(Provider):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         super().__init__("config", 0)
-        self.path = Path(path).expanduser().absolute()
+        self.path = absolute(path)
 
     def check(self, scan: Scan) -> None:
         """A file that was asked for by name has to be there."""

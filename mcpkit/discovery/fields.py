@@ -28,19 +28,16 @@ _SPELLINGS = {
     "allowTools": ("allowTools", "allowedTools", "includeTools", "enabledTools", "enabled_tools"),
     "denyTools": ("denyTools", "deniedTools", "excludeTools", "disabledTools", "disabled_tools"),
 }
-# Read in any letter case, since a passed-over "Disabled" would start a server.
-_PLAIN = {
-    "type",
-    "command",
-    "args",
-    "env",
-    "cwd",
-    "url",
-    "headers",
-    "timeout",
-    "enabled",
-    "disabled",
+# Read in any letter case and with any separator, since a passed-over "Disabled" would start a
+# server, and a passed-over "deny_tools" would offer its tools.
+_LOOSE = {
+    key.replace("_", "").lower(): key
+    for key in (
+        *("type", "command", "args", "env", "cwd", "url", "headers", "timeout"),
+        *("enabled", "disabled", "inheritEnv", *_SPELLINGS["allowTools"], *_SPELLINGS["denyTools"]),
+    )
 }
+_KNOWN = {*_LOOSE.values(), *(key for keys in _SPELLINGS.values() for key in keys)}
 # Each switch, and the value of it that means "on".
 SWITCHES = {
     **dict.fromkeys(["enabled", "enable", "active", "isActive"], True),
@@ -72,14 +69,18 @@ def read_fields(entry: Any, dialect: Dialect, warn: _Warn) -> dict[str, Any]:
         raise ConfigError("the entry must be an object")
     _check_depth(entry, _MAX_DEPTH)
     fields = {k: v for k, v in dialect.adapt(dict(entry)).items() if v is not None}
-    for key in [key for key in fields if key not in _PLAIN and key.strip().lower() in _PLAIN]:
-        fields.setdefault(key.strip().lower(), fields.pop(key))
+    for key in [key for key in fields if key not in _KNOWN]:
+        # A leading "_" is how people comment a key out.
+        if known := _LOOSE.get(re.sub(r"(?<=[a-z])[-_ ]", "", key.strip().lower())):
+            fields.setdefault(known, fields.pop(key))
     _flatten(fields)
     forced = "http" if fields.get("httpUrl") else None
     for name, spellings in _SPELLINGS.items():
         values = [value for key in spellings if (value := fields.pop(key, "")) != ""]
-        if values:
-            fields[name] = values[0]
+        if values and name == "denyTools":  # One list must not lift another's denials.
+            fields[name] = [tool for value in values for tool in _tool_names(name, value)]
+        elif values:
+            fields[name] = _tool_names(name, values[0]) if name == "allowTools" else values[0]
     for name in ("type", "command", "url", "cwd", "envFile"):
         if not isinstance(fields.get(name, ""), str):
             raise ConfigError(f'"{name}" must be a string')
@@ -89,9 +90,8 @@ def read_fields(entry: Any, dialect: Dialect, warn: _Warn) -> dict[str, Any]:
     inferred = dialect.bare_url if "url" in fields and "command" not in fields else "stdio"
     stated = forced or fields.get("type", inferred)
     fields["type"] = _TRANSPORTS.get(re.sub(r"[-_ ]", "", stated.lower()), stated)
-    for name in ("args", "allowTools", "denyTools"):
-        if name in fields:
-            fields[name] = _strings(name, fields[name])
+    if "args" in fields:
+        fields["args"] = _strings("args", fields["args"])
     for name in ("env", "headers"):
         if name in fields:
             fields[name] = _table(name, fields[name])
@@ -161,6 +161,10 @@ def _strings(name: str, value: Any) -> list[str]:
     if not isinstance(value, list | tuple):
         raise ConfigError(f'"{name}" must be a list of strings')
     return [_text(name, item) for item in value]
+
+
+def _tool_names(name: str, value: Any) -> list[str]:
+    return _strings(name, value.replace(",", " ").split() if isinstance(value, str) else value)
 
 
 def _table(name: str, value: Any) -> dict[str, str]:

@@ -12,16 +12,20 @@ from typing import Any
 
 from mcpkit.discovery.entry import Entry
 from mcpkit.discovery.servers import Discovery
-from mcpkit.discovery.variables import PLACEHOLDER, named_inputs
+from mcpkit.discovery.variables import PLACEHOLDER, TABLES, may_be_indirect, named_inputs
 from mcpkit.support.text import shorten
 
 HEADINGS = ("NAME", "STATE", "TRANSPORT", "TARGET", "PROVIDER", "SCOPE", "FILE")
 HIDDEN = "***"
+# What a setting such as USE_AUTH holds. Whatever its name suggests, this is no secret.
+SWITCH_WORDS = ("true", "false", "yes", "no", "on", "off", "1", "0", "none", "null")
 
 _SECRET_NAME = re.compile(
     r"(?i)token|secret|passw|api.?key|credential(?!id)|cookie|authorization"
     r"|(?<![a-z])(key|pass|pwd|pat|auth|dsn)(?![a-z])"
 )
+# Such as TOKEN_URL, AUTH_TYPE and MAX_TOKENS.
+_SETTING_NAME = re.compile(r"(?i)(ur[il]|type|mode|method|limit)$|max\w{0,20}.?tokens$")
 _VARIABLE_NAME = re.compile(r"[A-Z]+(_[A-Z\d]+)+")
 _USERINFO = re.compile(r"(?<=://)[^/\s]+(?=@)")
 # In a review, what could end a host name or drive a shell stays in sight.
@@ -86,7 +90,7 @@ def review(entry: Entry, found: Discovery) -> str:
     lines = [f"{_show(entry.name)} from {entry.path}"]
     leading = {k: None for k in ("type", "command", "args", "url") if k in entry.written}
     for key, value in {**leading, **entry.written}.items():
-        if key in ("env", "headers", "auth", "oauth"):
+        if key in TABLES:
             for name, item in entry.written[key].items():
                 lines.append(f"  {key} {_show(name)}: {_reviewed(entry, key, name, item)}")
         elif key != "enabled" or not entry.enabled:
@@ -103,8 +107,7 @@ def review(entry: Entry, found: Discovery) -> str:
 def _reviewed(entry: Entry, key: str, name: str, value: Any) -> str:
     if (key, name) == ("auth", "credentialId"):
         return f"{_show(value)}, so it receives the token that you have stored under that id"
-    indirect = key in ("env", "headers") or name in ("clientId", "clientSecret")
-    if indirect and entry.indirect_values and isinstance(value, str):
+    if may_be_indirect(key, name) and entry.indirect_values and isinstance(value, str):
         if value.startswith("!"):
             return f"the output of the shell command {_show(value[1:])}"
         if value.isidentifier() and (value in os.environ or _VARIABLE_NAME.fullmatch(value)):
@@ -136,7 +139,7 @@ def masked(value: Any, name: str = "") -> Any:
         return [masked(item) for item in value]
     if not isinstance(value, str):
         return value
-    if _SECRET_NAME.search(name) and not name.lower().endswith(("url", "uri")):
+    if _SECRET_NAME.search(name) and not _SETTING_NAME.search(name):
         return _hide(value)
     value = _HARMLESS_USERINFO.sub(lambda found: _hide(found[0]), value)
     address, mark, query = value.partition("?")
@@ -146,10 +149,11 @@ def masked(value: Any, name: str = "") -> Any:
 
 
 def _hide(text: str) -> str:
-    """Keep what could be more than a secret: a placeholder, or a command."""
+    """Keep a switch, and what could be more than a secret: a placeholder, or a command."""
     names = [found["dollar"] for found in PLACEHOLDER.finditer(text)]
     refers = any(name is None or name.isupper() or name in os.environ for name in names)
-    return text if not text or refers or text.startswith("!") else HIDDEN
+    kept = not text or refers or text.startswith("!") or text.lower() in SWITCH_WORDS
+    return text if kept else HIDDEN
 
 
 def _without_login(text: str) -> str:

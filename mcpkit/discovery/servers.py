@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -37,6 +37,8 @@ class Discovery:
     invalid: Sequence[Entry]
     shadowed: Sequence[Entry]
     warnings: Sequence[str]
+    # Every file that was looked for, whether or not it was there and could be read.
+    _files: Sequence[Path] = field(default=(), repr=False, compare=False)
 
     def find(self, name: str) -> Entry:
         """The entry that holds a name, valid or not."""
@@ -101,4 +103,5 @@ def discover(
         invalid=[entry for entry in entries if entry.problem],
         shadowed=shadowed,
         warnings=scan.warnings,
+        _files=list(scan._documents),
     )

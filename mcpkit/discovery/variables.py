@@ -5,13 +5,16 @@ from __future__ import annotations
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from mcpkit.discovery.documents import map_strings, read_text
 from mcpkit.discovery.provider import Definition
+from mcpkit.discovery.shell import ShellValues
 from mcpkit.errors import ConfigError
 from mcpkit.support.text import shorten
 
@@ -22,6 +25,13 @@ PLACEHOLDER = re.compile(
 )
 # Anything else between the braces is shell syntax that is meant for the child.
 _MEANT_FOR_US = re.compile(r"[A-Za-z_][\w.-]*(:[^-=+?\d].*)?")
+# The fields of an entry that are tables of names and values.
+TABLES = ("env", "headers", "auth", "oauth")
+
+
+def may_be_indirect(table: str, name: str) -> bool:
+    """Whether a value there can be a `!command` or a variable's name, if its file has those."""
+    return table in ("env", "headers") or name in ("clientId", "clientSecret")
 
 
 @dataclass(frozen=True)
@@ -56,7 +66,27 @@ class Expander:
     def expand(self, value: Any) -> Any:
         return map_strings(value, lambda text: PLACEHOLDER.sub(self._replace, text))
 
-    def _replace(self, found: re.Match[str]) -> str:
+    def expand_entry(self, written: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            key: {name: self._member(key, name, item) for name, item in value.items()}
+            if key in TABLES
+            else self.expand(value)
+            for key, value in written.items()
+        }
+
+    def _member(self, table: str, name: str, value: Any) -> Any:
+        indirect = self._definition.dialect.indirect_values and may_be_indirect(table, name)
+        # cmd.exe parses a variable's value too, so there is nothing to gain on Windows.
+        if not (indirect and str(value).startswith("!")) or sys.platform == "win32":
+            return self.expand(value)
+        values, command = ShellValues(), value[1:]
+        expanded = PLACEHOLDER.sub(
+            lambda found: self._replace(found, partial(values.place, command[: found.start()])),
+            command,
+        )
+        return "".join(["!", *values.assignments, expanded])
+
+    def _replace(self, found: re.Match[str], place: Callable[[str], str] = str) -> str:
         form = found.lastgroup or "body"
         if form != "body" and form not in self._forms:
             return found[0]
@@ -65,11 +95,11 @@ class Expander:
             value = self._look_up(name, form)
         except LookupError as reason:
             if has_default:
-                return PLACEHOLDER.sub(self._replace, default)
+                return PLACEHOLDER.sub(partial(self._replace, place=place), default)
             if _MEANT_FOR_US.fullmatch(name):
                 self.unresolved[shorten(found[0], 100)] = reason.args[0]
             return found[0]
-        return found[0] if value is None else value
+        return found[0] if value is None else place(value)
 
     def _look_up(self, name: str, form: str) -> str | None:
         kind, _, rest = name.partition(":")
@@ -126,7 +156,7 @@ class Expander:
             answer = question.default
         if answer is None:
             raise LookupError("it is asked for at a terminal, or supplied as an input")
-        return answer
+        return str(answer)
 
 
 def named_inputs(definition: Definition) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from mcpkit.discovery.approvals import editing_approvals, fingerprint, read_approvals
 from mcpkit.discovery.builtin import FORMAT_VERSION, OWN, check_format, own_file
-from mcpkit.discovery.documents import dig, same_file
+from mcpkit.discovery.documents import absolute, dig, same_file
 from mcpkit.discovery.editing import Draft, check_link, editing
 from mcpkit.discovery.entry import Entry, invalid
 from mcpkit.discovery.fields import SWITCHES, read_fields, structural_faults
@@ -22,7 +22,6 @@ from mcpkit.discovery.provider import Definition, Scan, Scope, bare_table, input
 from mcpkit.discovery.servers import StrPath, discover
 from mcpkit.discovery.variables import Expander
 from mcpkit.errors import ConfigError
-from mcpkit.support.files import make_state_dir
 from mcpkit.support.text import quoted
 
 _SERVERS = "mcpServers"
@@ -72,13 +71,10 @@ class _File:
 
     @property
     def path(self) -> Path:
-        if self.config:
-            return Path(self.config).expanduser().absolute()
-        return own_file(self.scope, self.project)
+        return absolute(self.config) if self.config else own_file(self.scope, self.project)
 
     @contextmanager
     def edit(self) -> Iterator[Draft]:
-        make_state_dir()
         if self.scope == "project":
             check_link(self.path, self.project)
         with editing(self.path, private=self.scope == "user") as draft:
@@ -249,7 +245,7 @@ def approve(entries: Iterable[Entry]) -> None:
 def revoke(names: Iterable[str], *, project: StrPath | None = None) -> None:
     """Withdraw the approval of a project's entries."""
     with editing_approvals(Scan(project).project) as approvals:
-        for name in names:
+        for name in [names] if isinstance(names, str) else names:
             approvals.servers.pop(name, None)
 
 
@@ -319,8 +315,9 @@ def _release_credential(entry: Any, file: _File) -> None:
     """Delete the credential of an entry that has gone, unless another entry uses it."""
     keys = ("auth", "credentialId")
     if isinstance(credential_id := dig(entry, keys), str):
-        found = discover(file.project, config=file.config)
-        others = (*found.servers, *found.invalid, *found.shadowed)
+        # A named file may be a copy of one that is still in use.
+        scans = [discover(file.project, config=config) for config in {file.config, None}]
+        others = [one for s in scans for one in (*s.servers, *s.invalid, *s.shadowed)]
         if all(dig(other.written, keys) != credential_id for other in others):
             from mcpkit.transports.credentials import CredentialStore
 

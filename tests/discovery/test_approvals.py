@@ -48,6 +48,12 @@ def test_any_edit_asks_again(edit):
     assert (trusted("a"), trusted("b")) == (False, True)
 
 
+def test_one_name_can_be_revoked_without_a_list():
+    add_server("notes", {"command": "a"})
+    revoke("notes")
+    assert not trusted("notes")
+
+
 def test_reformatting_does_not_ask_again_and_revoking_does():
     servers("mcp.json", a={"command": "a", "args": []})
     approve(discover().servers)

@@ -44,8 +44,12 @@ def test_an_empty_file_is_no_fault(text):
         ("c.json", '{"mcpServers": 3}', "is not an object"),
         ("c.toml", '[a]\nk = "hunter2\n', "line 2"),
         ("c.toml", '[a]\nk = ["hunter2"', "line 2"),
+        ("c.json", "```json\n{}\n```", "Markdown fence"),
+        ("c.json", '{\n\u00a0"a": 1}', "not a plain space"),
+        ("c.json", "{\u201ca\u201d: 1}", "curly quotes"),
+        ("c.toml", "[a]\nk =\u00a01", "not a plain space"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_a_broken_file_is_a_warning_with_its_place(name, content, says):
     path = write(name, content)

@@ -131,6 +131,32 @@ def test_spellings_of_disabled(switch):
     assert one({"command": "a", **switch}).enabled is False
 
 
+@pytest.mark.parametrize(
+    "lists",
+    [
+        {"deny_tools": ["x", "y"], "allow_tools": ["z"], "inherit_env": False},
+        {"DenyTools": "x,y", "Allowed-Tools": "z", "InheritEnv": "no"},
+        {"denyTools": [], "excludeTools": ["x"], "disabledTools": "y", "_denyTools": ["z"]}
+        | {"allowTools": ["z"], "inheritEnv": False},
+    ],
+)
+def test_no_spelling_of_a_restriction_is_passed_over(lists):
+    config = one({"command": "a", **lists})
+    assert (config.deny_tools, config.allow_tools, config.inherit_env) == (["x", "y"], ["z"], False)
+
+
+def test_an_input_may_be_supplied_as_a_number():
+    servers("mcp.json", a={"command": "a", "args": ["${input:port}"]})
+    assert configs(inputs={"port": 8080})["a"].args == ["8080"]
+
+
+def test_a_bad_line_of_an_env_file_is_named_and_costs_only_itself():
+    path = write(".env", "A=1\n\nKEY hunter2\nB=2\n")
+    assert one({"command": "a", "envFile": ".env"}).env == {"A": "1", "B": "2"}
+    (warning,) = discover(trust_all=True).warnings
+    assert f"{path}, line 3" in warning and "hunter2" not in warning
+
+
 def test_a_bad_switch_or_timeout_is_ignored_with_a_warning():
     config = one({"command": "a", "enabled": "perhaps", "timeout": True})
     assert (config.enabled, config.timeout) == (True, None)
@@ -194,8 +220,9 @@ def test_a_named_file_is_used_alone_and_trusted(monkeypatch):
     (entry,) = discover(config=path).servers
     assert entry.trusted and entry.enabled and entry.indirect_values
     assert (entry.transport, entry.config.timeout) == ("sse", 60)
-    with pytest.raises(ConfigError, match="no config file"):
-        discover(config="missing.json")
+    for missing in ("missing.json", "~no-such-user/mcp.json"):
+        with pytest.raises(ConfigError, match="no config file"):
+            discover(config=missing)
 
 
 def test_a_named_file_of_another_project_keeps_its_workspace(tmp_path):

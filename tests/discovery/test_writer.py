@@ -85,6 +85,12 @@ def test_a_token_lives_and_dies_with_its_entry(project):
     assert not CredentialStore().get(second)
 
 
+def test_removing_from_a_named_copy_spares_the_originals_token(home):
+    add_server("a", REMOTE, token="hunter2", scope="user")
+    remove_server("a", config=write("copy.json", (home / OURS).read_text()))
+    assert CredentialStore().get(configs()["a"].auth["credentialId"])
+
+
 def test_a_new_user_file_is_private_and_versioned(home):
     add_server("a", REMOTE, scope="user")
     path = home / OURS
