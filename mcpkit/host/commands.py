@@ -138,6 +138,8 @@ class Controller:
 
     async def add(self, name: str, scope: Any = "project", **options: Any) -> str:
         entry, token = entry_from_options(**options), options.get("token")
+        if token == "-":
+            raise ConfigError("Give the token itself. Only `mcpkit add` reads it from stdin.")
         return await self._edit(name, partial(writer.add_server, name, entry, token=token), scope)
 
     async def remove(self, name: str, scope: Any = None) -> str:

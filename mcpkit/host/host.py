@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import anyio
@@ -16,17 +15,19 @@ from mcpkit.client.callbacks import Callbacks
 from mcpkit.client.inputs import invoke
 from mcpkit.client.settings import Settings, Target, checked
 from mcpkit.client.types import CallOptions
+from mcpkit.discovery.documents import absolute
 from mcpkit.discovery.entry import Entry
 from mcpkit.discovery.servers import Discovery, StrPath, discover
 from mcpkit.discovery.variables import Inputs
 from mcpkit.errors import ConfigError, McpkitError, RequestTimeoutError, ToolError
 from mcpkit.host.fleet import Fleet
-from mcpkit.host.identity import Identity
+from mcpkit.host.identity import Identity, config_mark
 from mcpkit.host.link import Link, ServerStatus, Shared
 from mcpkit.host.options import HostOptions, checked_options
 from mcpkit.host.redaction import log
 from mcpkit.host.results import CallResult, HostTask, capped, display_text
 from mcpkit.host.schemas import without_placeholder_nulls
+from mcpkit.host.secrets import Commands
 from mcpkit.host.startup import PATIENCE_SECONDS
 from mcpkit.host.tools import HostTool, Tools, parsed_arguments
 from mcpkit.protocol.content import ToolResult
@@ -76,10 +77,9 @@ class Host:
     ) -> Self:
         """A host of every enabled and trusted server that a config file defines."""
         host = cls(**options)
-        file = None if config is None else Path(config).expanduser().absolute()
-        folder = Path(project or "").expanduser().absolute()
-        host._where = {"project": folder, "config": file, "trust_all": trust_all}
-        host._shared.inputs, host._shared.identity = inputs, Identity(host._where)
+        file = None if config is None else absolute(config)
+        host._where = {"project": absolute(project or ""), "config": file, "trust_all": trust_all}
+        host._shared.inputs, host._shared.identity = inputs, Identity(config_mark(file))
         return host
 
     async def __aenter__(self) -> Self:
@@ -108,6 +108,7 @@ class Host:
 
     async def _begin(self) -> None:
         self._open = True
+        self._shared.commands = Commands()  # The last opening may have had another event loop.
         await self._load()
 
     async def _load(self, renew: Iterable[str] = ()) -> list[Link]:
@@ -166,6 +167,7 @@ class Host:
         texts = list(self._found.warnings if self._found else ())
         for name, link in self._fleet.links.items():
             own = [f'Server "{name}": {text}' for text in link.secrets.warnings]
+            # Those begin with the entry's own, which discovery has reported already.
             texts += own[len(link.entry.warnings) if link.entry else 0 :]
             texts += self._fleet.collisions.get(name, ()) if link.tools else ()
         return texts
@@ -188,7 +190,7 @@ class Host:
 
     async def reload(self) -> None:
         """Read the config again, run each `!command` again, and reconnect every server."""
-        self._shared.commands.outputs.clear()
+        self._shared.commands = Commands()
         started = [name for name, link in self._fleet.links.items() if link.state != "idle"]
         for link in await self._load(self._fleet.links):
             if link.name in started and link.expected:
@@ -249,7 +251,7 @@ class Host:
 
         With `search` it shows only a search tool and a call tool. `options` are `Server`'s.
         """
-        from mcpkit.host.gateway import Gateway
+        from mcpkit.host.gateway.gateway import Gateway
 
         return Gateway(self, search, options).server
 
@@ -283,7 +285,8 @@ class Host:
         tool = self._fleet.tools.get(name)
         try:
             values = parsed_arguments(arguments)
-            ceiling = checked(options, CallOptions.__optional_keys__).get("max_timeout")
+            given = checked(options, CallOptions.__optional_keys__)
+            ceiling = given.get("max_timeout") or self._options.get("max_timeout")
             tool, link = await self._find(name, ceiling)
             values = without_placeholder_nulls(values, [tool._schema], tool._schema)
             await self._approve(tool, values)
@@ -299,23 +302,22 @@ class Host:
         whole = display_text(done)
         if done.is_error:
             whole = f"Error: {link.secrets.redactor.text(whole)}"
-        text = capped(whole, self._options.get("max_result_chars"))
         return CallResult(
-            text=text,
             is_error=done.is_error,
-            truncated=text is not whole,
             content=done.content,
             structured_content=done.structured_content,
             raw=done.raw,
-            **_origin(tool.name, tool),
+            **self._common(tool.name, tool, whole),
         )
 
     def _failure(self, name: str, tool: HostTool | None, error: McpkitError) -> CallResult:
         text = f"{'Error' if isinstance(error, ToolError) else 'MCP error'}: {error}"
-        text = capped(text, self._options.get("max_result_chars"))
-        return CallResult(text=text, is_error=True, error=error, **_origin(name, tool))
+        return CallResult(is_error=True, error=error, **self._common(name, tool, text))
 
-
-def _origin(name: str, tool: HostTool | None) -> dict[str, Any]:
-    where = {"server": tool.server, "tool": tool.tool, "provider": tool.provider} if tool else {}
-    return {"name": name, **where}
+    def _common(self, name: str, tool: HostTool | None, whole: str) -> dict[str, Any]:
+        """The fields of a `CallResult` that a failure has too."""
+        text = capped(whole, self._options.get("max_result_chars"))
+        fields = {"name": name, "text": text, "truncated": text is not whole}
+        if tool:
+            fields |= {"server": tool.server, "tool": tool.tool, "provider": tool.provider}
+        return fields

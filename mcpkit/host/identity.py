@@ -11,7 +11,6 @@ import platform
 import re
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 from mcpkit.protocol.content import optional
 from mcpkit.protocol.messages import Json
@@ -22,7 +21,7 @@ MARKER = "MCPKIT_GATEWAY"
 CAPABILITY = "mcpkit/gateway"
 
 
-def _mark(config: Path | None) -> str:
+def config_mark(config: Path | None) -> str:
     source = [platform.node(), state_dir(), config and config.resolve()]
     return sha256(ascii(source).encode()).hexdigest()[:16]
 
@@ -33,8 +32,10 @@ def declared(capabilities: Json) -> object:
 
 
 class Identity:
-    def __init__(self, where: dict[str, Any] | None) -> None:
-        self.mark = _mark(where["config"]) if where else os.urandom(8).hex()
+    """A host that reads no config gets a mark of its own."""
+
+    def __init__(self, mark: str | None = None) -> None:
+        self.mark = mark or os.urandom(8).hex()
         ancestors = os.environ.get(MARKER, "").split()
         # True in a gateway that the same gateway has started, by whatever launcher.
         self.nested = self.mark in ancestors
@@ -52,4 +53,4 @@ class Identity:
         if not re.match(direct, line) or {"HOME", "MCPKIT_HOME"} & {*config.env}:
             return False
         named = re.search(r"\0--config[=\0]([^\0]*)", line)
-        return self.mark == _mark(named and Path(config.cwd or "", named[1]))
+        return self.mark == config_mark(named and Path(config.cwd or "", named[1]))

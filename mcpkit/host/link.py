@@ -78,7 +78,7 @@ class Shared:
     inputs: Inputs | None = None
     # How advice spells a command.
     program: str = "/mcp"
-    identity: Identity = field(default_factory=lambda: Identity(None))
+    identity: Identity = field(default_factory=Identity)
     # Set by a gateway, which also answers the questions that belong to no one call.
     serving: bool = False
     stray_input: Callable[[Link, str, Json], Awaitable[Json]] | None = None
@@ -211,7 +211,9 @@ class Link:
             error.message = text = f'Server "{self.name}" does not support this request: {text}'
         advice = list(self.secrets.warnings) if starting or refused else []
         if refused:
-            advice.append(f"Authenticate with `{self._shared.program} reauth {self.name}`.")
+            own = "authorization" in map(str.lower, self.config.headers)
+            verb = "Check its entry's Authorization header, or log in" if own else "Authenticate"
+            advice.append(f"{verb} with `{self._shared.program} reauth {self.name}`.")
         elif starting and isinstance(error, RequestTimeoutError):
             key = "connectTimeout" if self.config.connect_timeout else "timeout"
             advice.append(f'If it is only slow, raise "{key}" (in milliseconds) in its entry.')

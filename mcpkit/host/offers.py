@@ -70,7 +70,7 @@ async def find_resource(fleet: Fleet, uri: str) -> Link:
         )
 
     if ":" not in uri:
-        return fleet.link(uri)
+        return fleet.link(uri)  # It is no URI, so it was meant as a server's name.
     # A server that is named after the scheme is asked before any other is started.
     namesake = fleet.links.get(uri.partition(":")[0])
     found = await _those(fleet, [namesake], has_it) if namesake else []

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 from weakref import WeakSet
 
-from mcpkit.discovery.listing import HIDDEN, masked
+from mcpkit.discovery.listing import HIDDEN, SWITCH_WORDS, masked
 from mcpkit.support.text import printable
 
 E = TypeVar("E", bound=BaseException)
@@ -21,6 +21,8 @@ E = TypeVar("E", bound=BaseException)
 MIN_SECRET = 4
 # For a value that only may be a secret, and may as well be "true" or "debug".
 MIN_SUSPECT = 8
+# A placeholder that was left as written, which a warning has to name.
+_UNRESOLVED = re.compile(r"(\$\{|\{env:|\{file:)[^{}]+\}")
 
 log = logging.getLogger("mcpkit.host")
 
@@ -43,13 +45,13 @@ class Redactor:
         _redactors.add(self)
 
     def add(self, secret: str, shortest: int = MIN_SECRET) -> None:
-        if len(secret) < shortest or _is_local_path(secret):
+        if len(secret) < shortest or secret.lower() in SWITCH_WORDS or _is_local_path(secret):
             return
         # A key may be printed line by line, and a token without its "Bearer".
         pieces = {secret, *secret.splitlines(), re.sub(r"^\w+ (?=\S+$)", "", secret)}
         forms = set(self._forms)
         for piece in map(str.strip, pieces):
-            if len(piece) >= shortest:
+            if len(piece) >= shortest and not _UNRESOLVED.fullmatch(piece):
                 forms |= {piece, json.dumps(piece)[1:-1], repr(piece)[1:-1], printable(piece)}
                 forms |= {quote(piece, safe="", errors="replace"), unquote(piece)}
         self._forms = sorted(forms, key=len, reverse=True)

@@ -16,7 +16,7 @@ from typing import Any
 import anyio
 
 from mcpkit.discovery.entry import Entry
-from mcpkit.discovery.variables import PLACEHOLDER
+from mcpkit.discovery.variables import PLACEHOLDER, TABLES, may_be_indirect
 from mcpkit.errors import ConfigError, McpkitError
 from mcpkit.host.redaction import MIN_SUSPECT, Redactor
 from mcpkit.support.endpoints import canonical
@@ -33,13 +33,13 @@ class Commands:
 
     def __init__(self) -> None:
         self._locks: dict[str, anyio.Lock] = {}
-        self.outputs: dict[str, str] = {}
+        self._outputs: dict[str, str] = {}
 
     async def output(self, command: str, folder: str | None) -> str:
         async with self._locks.setdefault(command, anyio.Lock()):
-            if command not in self.outputs:
-                self.outputs[command] = await _run(command, folder)
-            return self.outputs[command]
+            if command not in self._outputs:
+                self._outputs[command] = await _run(command, folder)
+            return self._outputs[command]
 
 
 async def _run(command: str, folder: str | None) -> str:
@@ -124,10 +124,7 @@ class Secrets:
             self._note_expanded(config, entry)
         for text in entry.warnings if entry else ():
             self.warn(f"{text.rstrip('.')}.")
-        tables = {
-            key: await self._table(key, getattr(config, key), entry)
-            for key in ("env", "headers", "auth", "oauth")
-        }
+        tables = {key: await self._table(key, getattr(config, key), entry) for key in TABLES}
         for table in tables.values():
             self.redactor.add_named(table)
         for name, value in tables["headers"].items():
@@ -172,8 +169,7 @@ class Secrets:
         for name, value in table.items():
             # What a placeholder or an env file brought in is never taken for a command.
             written = as_written.get(name)
-            direct = key in ("auth", "oauth") and name not in ("clientId", "clientSecret")
-            if direct or not isinstance(value, str):
+            if not (may_be_indirect(key, name) and isinstance(value, str)):
                 pass
             elif entry.indirect_values and isinstance(written, str) and written.startswith("!"):
                 try:
@@ -196,9 +192,7 @@ class Secrets:
         id = credential_id(config) if is_remote(config) else None
         credential = CredentialStore().get(id) if id else None
         if credential:
-            self.redactor.add_named(
-                vars(credential) | {"token_endpoint": None, "auth_method": None}
-            )
+            self.redactor.add_named(vars(credential) | {"token_endpoint": None})
         return credential
 
     def http_auth(self, config: ServerConfig) -> Any:
@@ -213,7 +207,7 @@ class Secrets:
             from mcpkit.client.oauth.entries import oauth_for
 
             return oauth_for(config)
-        if id and is_remote(config):
+        if id:
             problem = "belongs to another URL" if credential else "is not stored"
             self.warn(f"No token is sent: credential {quoted(id)} {problem}.")
         return None

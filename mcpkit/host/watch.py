@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
 
-from mcpkit.discovery.builtin import own_file
 from mcpkit.errors import HttpError, McpkitError
 from mcpkit.host.redaction import log
 from mcpkit.support.files import state_dir
@@ -20,10 +20,9 @@ if TYPE_CHECKING:
 POLL_SECONDS = 1.0
 
 
-def _stamps(paths: set[Path]) -> dict[Path, tuple[int, int]]:
+def _stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
     stamps = {}
-    # Approvals and credentials are among the files in the state folder.
-    for path in paths | set(state_dir().glob("*.json")):
+    for path in paths:
         with suppress(OSError):
             status = path.stat()
             stamps[path] = status.st_mtime_ns, status.st_size
@@ -39,8 +38,7 @@ def _problems(found: Discovery) -> list[str]:
 
 
 async def follow_config(host: Host) -> None:
-    """Watch mcpkit's own files and each that has defined a server, until cancelled."""
-    paths: set[Path] = set()
+    """Watch every file that discovery looks for, and the user's state, until cancelled."""
     applied = previous = None
     said: list[str] = []
     while found := host._found:
@@ -49,13 +47,16 @@ async def follow_config(host: Host) -> None:
             if text not in said:
                 log.warning("%s", text)
         said = problems
-        paths |= {entry.path for entry in (*found.servers, *found.invalid, *found.shadowed)}
-        paths.add((host._where or {}).get("config") or own_file("project", found.project))
-        stamps = _stamps(paths)
+        # A plugin's provider may read its files by other means.
+        sources = {entry.path for entry in (*found.servers, *found.invalid, *found.shadowed)}
+        # Approvals and credentials are among the files in the state folder.
+        stamps = _stamps({*found._files, *sources}), _stamps(state_dir().glob("*.json"))
         applied = stamps if applied is None else applied
         if stamps != applied and stamps == previous:  # Not while a file is still being written.
-            applied, links = stamps, host._fleet.links
+            # A new login may help those. Another tool's file, which may change often, cannot.
+            links = host._fleet.links if stamps[1] != applied[1] else {}
             refused = [name for name, link in links.items() if isinstance(link.error, HttpError)]
+            applied = stamps
             try:
                 await host._load(refused)
             except McpkitError as error:

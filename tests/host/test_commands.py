@@ -169,3 +169,9 @@ async def test_mistakes_are_explained(line, part):
     async with Host.discover() as host:
         text = await host.command(line)
     assert part in text and "hidden" not in text and "\x1b" not in text
+
+
+async def test_a_dash_is_not_stored_as_a_token():
+    async with Host.discover() as host:
+        said = await host.command("/mcp add web --url http://127.0.0.1:1/mcp --token -")
+        assert "stdin" in said and not host.servers

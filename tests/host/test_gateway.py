@@ -8,7 +8,7 @@ from mcpkit import Client, Host, ProtocolError, Server, ServerConfig
 from mcpkit.host.gateway import held
 from mcpkit.server import Identity, Limits
 from tests.client.helpers import eventually
-from tests.host.helpers import names, tiny
+from tests.host.helpers import configure, names, tiny
 from tests.host.subject import build, only_handshake
 
 pytestmark = pytest.mark.anyio
@@ -362,3 +362,40 @@ async def test_a_host_that_is_open_stays_open():
         async with Client(host.gateway()) as client:
             assert (await client.read_resource("data://who"))[0].text == "subject"
         assert (await host.call("mcp_s_add", {"a": 1})).text == "2"
+
+
+@pytest.mark.usefixtures("project")
+async def test_a_file_that_defined_no_server_is_watched_too(home, monkeypatch):
+    monkeypatch.setattr("mcpkit.host.watch.POLL_SECONDS", 0.02)
+    (broken := home / ".xcsh/mcp.json").parent.mkdir()
+    broken.write_text("{oops")
+    host = Host.discover()
+    async with Client(host.gateway()) as client:
+        assert await client.list_tools() == []
+        configure(broken, {"mended": tiny()})
+        await eventually(lambda: "mcp_mended_echo" in host.tools)
+        configure(home / ".xcsh/agent/mcp.json", {"new": tiny()})
+        await eventually(lambda: "mcp_new_echo" in host.tools)
+
+
+@eras
+async def test_a_subscription_outlives_its_servers_restart(upstream):
+    updates, listing = [], anyio.Event()
+    listing.set()
+
+    async def hold_lists(request, call_next):
+        if request.method.startswith("resources/") and request.method.endswith("/list"):
+            await listing.wait()
+        return await call_next(request)
+
+    host = Host({"s": upstream_server(upstream)}, middleware=[hold_lists])
+    async with Client(host.gateway(), on_change=lambda one: updates.append(one.uri)) as client:
+        await client.list_resources()
+        await client.subscribe("data://who")
+        listing = anyio.Event()
+        await (await host.client("s")).close()
+        await host.client("s")
+        await eventually(lambda: "data://who" in updates)  # It may have changed meanwhile.
+        updates.clear()
+        await client.call_tool("mcp_s_touch", {"uri": "data://who"})
+        await eventually(lambda: "data://who" in updates)

@@ -257,6 +257,9 @@ async def test_a_calls_ceiling_bounds_the_wait_for_its_server(home):
         assert "no option 'query'" in (await host.call("mcp_s_echo", query="x")).text
         with pytest.raises(ConfigError, match="name as text"):
             await host.call(None)
+    async with Host.discover(patience=0, max_timeout=0.05, max_result_chars=70) as host:
+        result = await host.call("mcp_s_echo")
+        assert "was not ready within 0.05 s" in result.text and result.truncated
 
 
 async def test_cached_tools_are_offered_at_once_and_a_call_waits(home, tmp_path):

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import traceback
 
+import anyio
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -54,6 +55,41 @@ async def test_values_are_commands_then_variable_names_then_literal(home, tmp_pa
         await host.reload()
         await host.wait()
         assert lines(tmp_path / "runs") == ["run", "run"]
+
+
+async def test_a_placeholder_in_a_command_is_text_in_any_quotes(home, project, monkeypatch):
+    monkeypatch.setenv("ODD", odd := "a$$b'c\"d`touch ran`;$(touch ran)\\")
+    monkeypatch.setenv("WORDS", "printf %s")
+    commands = {
+        "DOUBLE": '!printf %s "${ODD}"',
+        "SINGLE": "!printf %s '${ODD}'",
+        "NESTED": "!printf %s \"$(printf %s '${env:ODD}')\"",
+        "DEFAULT": '!: "it\'s" \\\'; ${WORDS} "${UNSET:-${ODD}}"',
+    }
+    user_config(home, s=with_env(tiny(), **commands, BARE="!: ${ODD}; echo done"))
+    async with Host.discover() as host:
+        env = await child_env(host)
+    assert {name: env.get(name) for name in commands} == dict.fromkeys(commands, odd)
+    assert env["BARE"] == "done" and not (project / "ran").exists()
+
+
+def test_a_host_can_be_opened_again_on_another_event_loop(home):
+    user_config(home, s=with_env(tiny(), A="!echo value"))
+    host = Host.discover()
+
+    async def use():
+        async with host:
+            return (await child_env(host))["A"]
+
+    assert [anyio.run(use, backend=name) for name in ("asyncio", "trio")] == ["value", "value"]
+
+
+async def test_settings_with_names_like_a_secrets_leave_descriptions_whole(home):
+    settings = {"use_auth": "true", "auth_type": "basic", "max_output_tokens": 4096}
+    about = "If true, gives 4096 basic facts."
+    user_config(home, s=tiny(describe="ABOUT", about=about, **settings))
+    async with Host.discover() as host:
+        assert host.tools[0].description == about
 
 
 async def test_other_tools_values_stay_literal(home):
@@ -136,6 +172,17 @@ async def test_a_stored_token_is_injected_and_a_missing_one_warns(home):
                 "/mcp reauth refused",
             ):
                 assert part in host.errors["refused"]
+
+
+async def test_an_unresolved_placeholder_is_named_in_the_error(home):
+    with remote(token=SECRET) as url:
+        web = {"url": url, "headers": {"Authorization": "Bearer ${UNSET_ONE}"}}
+        user_config(home, web=web, s=with_env(MISSING, API_KEY="${UNSET_ONE}"))
+        async with Host.discover() as host:
+            await host.wait()
+            for name in ("web", "s"):
+                assert "${UNSET_ONE} is unresolved" in host.errors[name]
+            assert "Check its entry's Authorization header" in host.errors["web"]
 
 
 @pytest.mark.parametrize("written", [f"!echo {SECRET}", "VAULT", "${VAULT}", SECRET])

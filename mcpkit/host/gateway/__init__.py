@@ -1,5 +1,1 @@
 """A host served as one MCP server."""
-
-from mcpkit.host.gateway.gateway import Gateway
-
-__all__ = ["Gateway"]

@@ -61,7 +61,7 @@ class Gateway:
             "tools/list": self._before_list,
             "tools/call": self._before_call,
             "prompts/list": partial(self._before_list, kind="prompts"),
-            "prompts/get": partial(self._before_use, "prompts"),
+            "prompts/get": self._before_prompt,
             "resources/list": partial(self._before_list, kind="resources"),
             "resources/templates/list": partial(self._before_list, kind="resources"),
             "resources/read": self._read,
@@ -75,10 +75,10 @@ class Gateway:
     @asynccontextmanager
     async def _running(self) -> AsyncIterator[None]:
         """Serving begins at once; it is the first lists that wait for the servers."""
-        host, links = self._host, self._host._shared.watchers
+        host, link_watchers = self._host, self._host._shared.watchers
         own, watcher = not host._open, None
         self._fleet.watchers.append(self._tools_changed)
-        links.append(self._offerings.link_changed)
+        link_watchers.append(self._offerings.link_changed)
         try:
             if own:
                 await host._begin()
@@ -91,7 +91,7 @@ class Gateway:
             yield
         finally:
             self._fleet.watchers.remove(self._tools_changed)
-            links.remove(self._offerings.link_changed)
+            link_watchers.remove(self._offerings.link_changed)
             self._relay.held.close()
             for task in filter(None, (self._starters, watcher)):
                 task.cancel()
@@ -156,24 +156,27 @@ class Gateway:
             return None
         return None if self._search else await self._serve(request)
 
-    async def _before_use(self, kind: str, request: Request) -> None:
+    async def _look_again(self, kind: str, refetch: bool = True) -> None:
+        """A client has named what is not listed, perhaps only because its server is slow."""
+        await self._settle(live=True)
+        await self._offerings.catch_up(kind, refetch)
+
+    async def _before_prompt(self, request: Request) -> None:
         if str(request.params.get("name")) not in self._endpoint.registry.features["prompts"]:
-            await self._settle(live=True)
-            await self._offerings.catch_up(kind, refetch=True)
+            await self._look_again("prompts")
 
     async def _before_completion(self, request: Request) -> None:
         reference, features = member(request.params, "ref", dict), self._endpoint.registry.features
         kind = "prompts" if "name" in reference else "resources"
         key = str(reference.get("name", reference.get("uri")))
         if all(key not in found for found in features.values()):
-            await self._settle(live=True)
-            await self._offerings.catch_up(kind)
+            await self._look_again(kind, refetch=False)
 
     async def _read(self, request: Request) -> Json | None:
         uri = member(request.params, "uri", str)
         feature = self._endpoint.registry.resource(uri)
         if feature is None and not self._offerings.addresses.knows(uri):
-            await self._before_use("resources", request)
+            await self._look_again("resources")
         return None if feature else await self._offerings.read(request)
 
     def _serve(self, request: Request) -> Awaitable[Json]:

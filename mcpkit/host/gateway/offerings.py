@@ -62,17 +62,20 @@ class Offerings:
                 self._clients[link.name] = link.client
                 for kind in _LISTS:
                     self._begin(link.name, kind)
+                self._follow()  # Not only after the lists, or the next call's updates are lost.
+                for uri in self._wanted(link.name):  # These may have changed while it was away.
+                    self._updated(link.name, uri)
             elif link.tools is None and link.name in self._lists:
                 del self._lists[link.name]
                 self.rebuild()
         elif change.uri is None:
             self._begin(link.name, change.kind)
         else:
-            for uri in (
-                self.addresses.public(link.name, change.uri),
-                qualifier(link.name) + change.uri,
-            ):
-                self._endpoint.server.resource_updated(uri)
+            self._updated(link.name, change.uri)
+
+    def _updated(self, server: str, uri: str) -> None:
+        for public in (self.addresses.public(server, uri), qualifier(server) + uri):
+            self._endpoint.server.resource_updated(public)
 
     def _begin(self, server: str, kind: str) -> None:
         async def work() -> None:
@@ -176,7 +179,7 @@ class Offerings:
             raise for_client(error) from None
 
     def _wanted(self, server: str) -> set[str]:
-        followed = [uri for _, uri in list(self._endpoint.changes._followers) if uri]
+        followed = [uri for _, uri in self._endpoint.changes.followed() if uri]
         places = filter(None, map(self.addresses.resolve, followed))
         return {uri for owner, uri in places if owner == server}
 
