@@ -1,6 +1,7 @@
 import keyword
 import sys
-from importlib.metadata import packages_distributions, requires
+import tomllib
+from importlib.metadata import packages_distributions
 
 import pytest
 from hypothesis import given
@@ -12,6 +13,7 @@ from mcpkit import ConfigError
 from mcpkit.discovery.fields import _TRANSPORTS
 from mcpkit.plugin.manager import Plugins
 from mcpkit.project.names import project_name
+from tests.peers import ROOT
 
 
 @pytest.mark.parametrize(
@@ -61,7 +63,8 @@ def test_a_plugin_cannot_take_a_name_that_mcpkit_uses():
 
 
 def test_a_project_hides_none_of_mcpkits_direct_dependencies():
-    needs = [Requirement(line) for line in requires("mcpkit")]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    needs = map(Requirement, project["dependencies"])
     needed = {canonicalize_name(need.name) for need in needs if not need.marker}
     modules = [
         module
