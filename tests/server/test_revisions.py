@@ -12,6 +12,7 @@ from mcpkit import (
     Icon,
     ResourceContents,
     ResourceLink,
+    Server,
     Text,
     prompt,
     resource,
@@ -172,3 +173,18 @@ async def test_progress_does_not_start_again_with_a_replay():
     first, question, second = (each["params"] for each in client.others)
     assert (first["progress"], second["progress"]) == (1, 2)
     assert "mode" not in question
+
+
+@pytest.mark.parametrize("version", ["2025-11-25", "2025-03-26"])
+async def test_nulls_that_stand_for_absent_members_are_left_out(version):
+    """Servers behind a gateway send them."""
+    server, block = Server("gateway"), {"type": "text", "text": "done"}
+
+    @server.use
+    async def upstream(request, call_next):
+        nulls = {"_meta": None, "structuredContent": None, "isError": None}
+        return {"content": [block | {"annotations": None}], **nulls}
+
+    async with wire(server) as client:
+        await client.initialize(version)
+        assert await client.call("any") == {"content": [block]}

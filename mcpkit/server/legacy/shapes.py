@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from mcpkit.errors import ProtocolError
+from mcpkit.protocol.content import optional
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.names import (
     INVALID_PARAMS,
     INVALID_REQUEST,
     LEGACY_RESOURCE_NOT_FOUND,
     MISSING_CAPABILITY,
+    MODERN_VERSION,
     SERVER_INFO_KEY,
 )
 from mcpkit.protocol.schemas import map_subschemas
@@ -21,11 +23,15 @@ MARCH, JUNE, NOVEMBER = "2025-03-26", "2025-06-18", "2025-11-25"
 _DESCRIBED = {"title": JUNE, "_meta": JUNE, "icons": NOVEMBER}
 _TOOL = _DESCRIBED | {"annotations": MARCH, "outputSchema": JUNE}
 _IMPLEMENTATION = _DESCRIBED | {"description": NOVEMBER, "websiteUrl": NOVEMBER}
-_MODERN_ONLY = ("resultType", "ttlMs", "cacheScope")
+# `result` puts back what it can of the last two.
+_RESULT = dict.fromkeys(
+    ("resultType", "ttlMs", "cacheScope", "_meta", "structuredContent"), MODERN_VERSION
+)
 
 
 def _since(members: dict[str, str], wire: Json, version: str) -> Json:
-    return {key: value for key, value in wire.items() if members.get(key, "") <= version}
+    """Without what `version` lacks, and the nulls that servers behind a gateway send for none."""
+    return {k: v for k, v in wire.items() if v is not None and members.get(k, "") <= version}
 
 
 def server_info(info: Json, version: str) -> Json:
@@ -33,29 +39,29 @@ def server_info(info: Json, version: str) -> Json:
 
 
 def server_capabilities(capabilities: Json, version: str) -> Json:
-    return _since({"completions": MARCH, "extensions": "9"}, capabilities, version)
+    return _since({"completions": MARCH, "extensions": MODERN_VERSION}, capabilities, version)
 
 
 def client_capabilities(capabilities: Json, version: str) -> Json:
     """What the core may rely on. A revision cannot answer a question that it does not have."""
-    kept = _since({"elicitation": JUNE, "extensions": "9"}, capabilities, version)
+    kept = _since({"elicitation": JUNE, "extensions": MODERN_VERSION}, capabilities, version)
     if "elicitation" in kept and version < NOVEMBER:
         kept["elicitation"] = {}
     return kept
 
 
 def result(method: str, modern: Json, version: str, output_schema: Json | None) -> Json:
-    old = {key: value for key, value in modern.items() if key not in _MODERN_ONLY}
-    meta = {key: value for key, value in old.pop("_meta", {}).items() if key != SERVER_INFO_KEY}
-    if meta:
+    old = _since(_RESULT, modern, version)
+    given = optional(modern, "_meta", dict) or {}
+    if meta := {key: value for key, value in given.items() if key != SERVER_INFO_KEY}:
         old["_meta"] = meta
     for key, convert in _CONVERTERS.get(method, {}).items():
         if key in old:
             old[key] = [convert(item, version) for item in old[key]]
-    if method == "tools/call" and "structuredContent" in old:
-        value = old.pop("structuredContent")
+    if method == "tools/call" and "structuredContent" in modern and version >= JUNE:
+        value = modern["structuredContent"]
         is_object = isinstance(value, dict) if output_schema is None else _is_object(output_schema)
-        if version >= JUNE:
+        if value is not None or not (is_object or output_schema is None):
             old["structuredContent"] = value if is_object else {"result": value}
     return old
 
@@ -66,8 +72,8 @@ def _is_object(schema: Json) -> bool:
 
 def _tool(tool: Json, version: str) -> Json:
     old = _since(_TOOL, tool, version)
-    if "title" in tool and version == MARCH:
-        old["annotations"] = {"title": tool["title"], **tool.get("annotations", {})}
+    if tool.get("title") and version == MARCH:
+        old["annotations"] = {"title": tool["title"], **old.get("annotations", {})}
     if "outputSchema" in old and not _is_object(old["outputSchema"]):
         old["outputSchema"] = _wrapped(old["outputSchema"])
     return old
@@ -91,7 +97,7 @@ def _wrapped(schema: Json) -> Json:
 
 def _described(wire: Json, version: str) -> Json:
     old = _since(_DESCRIBED, wire, version)
-    if "annotations" in old:
+    if optional(old, "annotations", dict):
         old["annotations"] = _since({"lastModified": JUNE}, old["annotations"], version)
     if "arguments" in old:
         old["arguments"] = [_described(argument, version) for argument in old["arguments"]]
