@@ -74,6 +74,8 @@ class Question(Generic[T]):
 
 
 def supports(capabilities: Json, kind: str) -> bool:
+    if kind not in _KINDS:
+        raise DefinitionError(f"ctx.can_ask takes one of {', '.join(_KINDS)}, not {kind!r}.")
     declared = capabilities.get(next(iter(_KINDS[kind][1])))
     if not isinstance(declared, dict):
         return False

@@ -281,3 +281,12 @@ async def test_a_form_must_be_flat(caplog):
     async with wire(deep) as client:
         assert (await client.call("deep"))["isError"] is True
     assert "a form cannot show 'order'" in caplog.text
+
+
+async def test_an_unknown_kind_of_question_is_named_with_the_known_ones(caplog):
+    def check(ctx: Context) -> bool:
+        return ctx.can_ask("elicitation")
+
+    async with wire(check) as client:
+        assert (await client.call("check"))["isError"]
+    assert "one of form, url, sampling, roots, not 'elicitation'" in caplog.text

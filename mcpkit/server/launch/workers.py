@@ -88,14 +88,20 @@ class _Worker:
     def expect(self, events: Events) -> str:
         """What the worker says when its next step has gone well."""
         deadline = time.monotonic() + START_SECONDS
-        with suppress(EOFError, OSError):
-            while not events.signals and time.monotonic() < deadline:
-                if self.link.poll(POLL_SECONDS):
-                    well, text = self.link.recv()
-                    if not well:
-                        raise _StartError(text)
-                    return str(text)
-        raise _StartError(f"A worker ended, or took over {START_SECONDS:g} s, while starting.")
+        try:
+            while not self.link.poll(POLL_SECONDS):
+                if events.signals or time.monotonic() > deadline:
+                    raise _StartError(f"A worker took over {START_SECONDS:g} s to start.")
+            well, text = self.link.recv()
+        except (EOFError, OSError):
+            self.process.join(5)  # Its link closes a moment before it has a status.
+            raise _StartError(
+                f"A worker ended with status {self.process.exitcode} while starting. "
+                "Check that the file does not exit when it is imported."
+            ) from None
+        if not well:
+            raise _StartError(text)
+        return str(text)
 
 
 class _Pool:

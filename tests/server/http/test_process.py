@@ -119,6 +119,12 @@ def test_a_port_in_use(url, project, flags):
     assert "already in use" in done.stderr
 
 
+def test_a_worker_that_exits_while_starting_is_reported_with_its_status(project):
+    (project / "s.py").write_text("import os\nos._exit(3)\n")
+    done = run_cli("run", "s.py", "--transport", "http", "--port", 0, "--workers", 2)
+    assert (done.returncode, "ended with status 3" in done.stderr) == (1, True)
+
+
 @pytest.mark.parametrize("flags", [(), ("--workers", 2)])
 def test_run_does_not_drop_the_auth_of_a_file_s_own_start(project, flags):
     (project / "s.py").write_text(
