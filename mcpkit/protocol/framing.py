@@ -28,6 +28,7 @@ class LineFramer:
                     lines.append(self._refusal(self._dropped_head, line))
                     self._dropped_head = None
                     continue
+            # A short line may be a byte order mark and nothing else.
             if line and not line.isspace() and (len(line) > 8 or line.strip(b"\xef\xbb\xbf\r\t ")):
                 lines.append(line)
         if rest:

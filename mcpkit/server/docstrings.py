@@ -27,7 +27,7 @@ _SPHINX_ENTRY = r":(?!type )(?:[^:\n]* )([*\w]+) *:(.*)"
 
 
 def split_docstring(
-    doc: str | None, parameters: Container[str] | None = None
+    doc: str | None, parameters: Container[str]
 ) -> tuple[str | None, dict[str, str]]:
     """The prose, dedented, and each parameter's text, in Google, NumPy or Sphinx style.
 
@@ -41,7 +41,7 @@ def split_docstring(
         for part in parts:
             found = re.match(entry, part, re.DOTALL)
             names = [name.strip(" *") for name in found[1].split(",")] if found else []
-            if not (found and any(parameters is None or name in parameters for name in names)):
+            if not (found and any(name in parameters for name in names)):
                 others.append(part)
             elif found[2].strip():
                 described.update(dict.fromkeys(names, _unwrapped(found[2])))

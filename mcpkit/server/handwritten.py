@@ -9,6 +9,8 @@ from typing import Any
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
 from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.schemas import subschemas
@@ -16,17 +18,14 @@ from mcpkit.server.arguments import (
     MAX_PROBLEMS,
     ArgumentError,
     TypedArguments,
-    decode_embedded_json,
 )
+from mcpkit.server.mistyped import decode_embedded_json
 from mcpkit.server.signature import EMPTY, Signature
 from mcpkit.support.text import shorten
 
 
 def checker(schema: Json) -> Callable[[Any], str]:
     """A function that says what is wrong with a value, or "". A bad schema is a ValueError."""
-    from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
-
     if not isinstance(schema, dict):
         raise ValueError("it must be a dict")
     dialect: Any = validator_for(schema, None) if "$schema" in schema else Draft202012Validator  # type: ignore[arg-type]
@@ -48,12 +47,8 @@ def checker(schema: Json) -> Callable[[Any], str]:
 
     def problems(value: Any) -> str:
         found = islice(validator.iter_errors(value), MAX_PROBLEMS)
-        return "\n".join(
-            f"{error.json_path.removeprefix('$.')}: {shorten(error.message, 400)}.".removeprefix(
-                "$: "
-            )
-            for error in found
-        )
+        lines = (f"{error.json_path}: {shorten(error.message, 400)}." for error in found)
+        return "\n".join(line.removeprefix("$.").removeprefix("$: ") for line in lines)
 
     return problems
 

@@ -72,15 +72,16 @@ class Mount:
             return bool(add or remove)
 
     def _check(self, new: Mounted) -> None:
-        named = new.listing in ("tools", "prompts")
-        if named and len(new.key) > MAX_NAME_LENGTH:
+        if new.named and len(new.key) > MAX_NAME_LENGTH:
             raise DefinitionError(
                 f"{self._failure}: {new.key!r} exceeds {MAX_NAME_LENGTH} characters. "
                 "Use a shorter prefix."
             )
         old = self.parent.registry.features[new.listing].get(new.key)
         if old is not None and not (isinstance(old, Mounted) and old.mount is self):
-            cure = "Use another prefix" if named else "A prefix leaves URIs alone, so change one"
+            cure = (
+                "Use another prefix" if new.named else "A prefix leaves URIs alone, so change one"
+            )
             raise DefinitionError(
                 f"{self._failure}: {new.key!r} already belongs to {old.label}. {cure}."
             )
@@ -119,8 +120,9 @@ class Mounted(ResourceFeature):
         self.listing, self.key, self.definition = inner.listing, inner.key, inner.definition
         self.scopes, self.task = inner.scopes, inner.task
         self.label = f"{inner.label} of {mount.child.name!r}"
-        self._named = inner.listing in ("tools", "prompts")
-        if self._named:
+        # Known by a name, which takes the prefix, and not by a URI.
+        self.named = inner.listing in ("tools", "prompts")
+        if self.named:
             self.key = mount.prefix + inner.key
             self.definition = inner.definition | {"name": self.key}
         elif isinstance(inner, ResourceFeature):
@@ -131,7 +133,7 @@ class Mounted(ResourceFeature):
 
     async def _forward(self, request: Request, renamed: Json) -> Result:
         child = await self.mount.started()
-        params = request.params | renamed if self._named else request.params
+        params = request.params | renamed if self.named else request.params
         return await child.handle(MountedRequest(request, self.mount, params))
 
     async def call(self, request: Request, endpoint: Dispatcher) -> Result:

@@ -163,12 +163,12 @@ def test_any_template_is_refused_or_matches_only_its_own_variables(template, uri
     ],
 )
 def test_docstring_entries(doc, described):
-    assert split_docstring(doc)[1] == described
+    assert split_docstring(doc, {"a", "b", "c"})[1] == described
 
 
 def test_a_section_that_is_not_understood_stays_in_the_prose():
     doc = "Do.\n\nArgs:\n    Anything that you like."
-    assert split_docstring(doc) == (doc, {})
+    assert split_docstring(doc, {"a"}) == (doc, {})
 
 
 @pytest.mark.parametrize(
@@ -191,6 +191,6 @@ PIECES = ["Args:", "Parameters", "---", ":param a:", "a:", "a : int", "text", "\
 
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_no_docstring_loses_its_closing_paragraph(middle):
-    prose, _ = split_docstring(f"Summary.\n\n{middle}\n\nTake care with this.")
+    prose, _ = split_docstring(f"Summary.\n\n{middle}\n\nTake care with this.", {"a"})
     assert prose.startswith("Summary.")
     assert prose.endswith("Take care with this.")
