@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
-from contextlib import nullcontext
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +50,7 @@ class BearerAuth(httpx2.Auth, ABC):
         self._url: str | None = None
         self._held: Credential | None = None
         self._asked: list[str] = []
-        self._lock = anyio.Lock()
+        self._lock = threading.Lock()
         self._loaded = False
         self._logging_in = False
         self._failure: AuthError | None = None
@@ -60,6 +61,17 @@ class BearerAuth(httpx2.Auth, ABC):
         if not self._loaded or (self._held and is_expired(self._held)):
             return None
         return self._held.access_token if self._held else ""
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """The sole right to get a token. It is polled for, as clients on any loop may share us."""
+        while not self._lock.acquire(blocking=False):
+            with paused() if self._logging_in else nullcontext():
+                await anyio.sleep(0.02)
+        try:
+            yield
+        finally:
+            self._lock.release()
 
     async def _load(self, url: str) -> Credential | None:
         return None
@@ -126,13 +138,12 @@ class BearerAuth(httpx2.Auth, ABC):
         usable = not is_expired(held)
         if (usable and self._lock.locked()) or time.monotonic() < self._early_renewal_after:
             return held
-        with paused() if self._logging_in else nullcontext():
-            async with self._lock:
-                needed = self._held is held and time.monotonic() >= self._early_renewal_after
-                # The server has the last word on a token, so a failure here is not raised yet.
-                if needed and not await self._try_renewing(held, attempt):
-                    self._early_renewal_after = time.monotonic() + COOL_DOWN
-                return self._held
+        async with self._turn():
+            needed = self._held is held and time.monotonic() >= self._early_renewal_after
+            # The server has the last word on a token, so a failure here is not raised yet.
+            if needed and not await self._try_renewing(held, attempt):
+                self._early_renewal_after = time.monotonic() + COOL_DOWN
+            return self._held
 
     async def _try_renewing(self, spent: Credential, attempt: Attempt) -> Credential | None:
         attempt.renewed = True
@@ -149,17 +160,16 @@ class BearerAuth(httpx2.Auth, ABC):
     ) -> Credential | None:
         """A token worth trying instead of `refused`. Requests refused together share one login."""
         failure_before = self._failure
-        with paused() if self._logging_in else nullcontext():
-            async with self._lock:
-                if self._held is not refused:
-                    return self._held
-                if self._failure is not None and self._failure is not failure_before:
-                    raise AuthError(*self._failure.args)
-                try:
-                    return await self._find_better(refused, challenge, attempt)
-                except AuthError as error:
-                    self._failure = error
-                    raise
+        async with self._turn():
+            if self._held is not refused:
+                return self._held
+            if self._failure is not None and self._failure is not failure_before:
+                raise AuthError(*self._failure.args)
+            try:
+                return await self._find_better(refused, challenge, attempt)
+            except AuthError as error:
+                self._failure = error
+                raise
 
     async def _find_better(
         self, refused: Credential | None, challenge: Challenge, attempt: Attempt

@@ -104,7 +104,7 @@ class OAuth(BearerAuth):
     ) -> None:
         """Log in to the server at `url` now. What is stored is replaced only on success."""
         attempt = Attempt(self._bind(url, url), {"verify": verify, "proxy": proxy})
-        async with self._lock:
+        async with self._turn():
             challenge = await _provoke_challenge(url, attempt.network)
             self._held = await self._log_in(challenge, attempt, None)
             self._loaded = True

@@ -1,3 +1,6 @@
+import threading
+
+import anyio
 import pytest
 from joserfc import jwk, jwt
 
@@ -73,3 +76,26 @@ def test_unusable_credentials_are_refused_at_once():
     ):
         with pytest.raises(ConfigError):
             ClientCredentials("robot", **options)
+
+
+def test_event_loops_in_several_threads_can_share_one_token(server, issuer):
+    issuer.clients["robot"] = "secret"
+    auth, statuses = ClientCredentials("robot", "secret"), []
+    together, serve = threading.Barrier(3), server.serve
+
+    def refuse_together(request):
+        if "authorization" not in request.headers:
+            together.wait(30)
+        return serve(request)
+
+    def call(backend):
+        statuses.append(anyio.run(post, server.url, auth, backend=backend).status_code)
+
+    server.routes["/mcp"] = refuse_together
+    backends = ("asyncio", "asyncio", "trio")
+    threads = [threading.Thread(target=call, args=[each], daemon=True) for each in backends]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(20)
+    assert statuses == [200] * 3 and len(issuer.grants("client_credentials")) == 1
