@@ -2,41 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Self, Unpack
+from typing import Unpack
 
 from mcpkit.client.client import Client
 from mcpkit.client.settings import ClientOptions, Target
 from mcpkit.client.types import ServerInfo
 from mcpkit.protocol.messages import Json
-from mcpkit.support.blocking import LoopThread, blocking, off_loop
+from mcpkit.support.blocking import Twin, blocking, off_loop
 
 
-class SyncClient:
+class SyncClient(Twin):
     """`Client` without `await`. It works from any thread, and inside a running event loop."""
 
+    _inner: Client
+
     def __init__(self, target: Target, **options: Unpack[ClientOptions]) -> None:
-        self._inner = Client(target, **off_loop(options))
-        self._loop = LoopThread()
+        super().__init__(Client(target, **off_loop(options)))
 
-    def __enter__(self) -> Self:
-        self.connect()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def connect(self) -> None:
-        was_connected = self.connected
-        try:
-            self._loop.run(self._inner.connect)
-        except BaseException:
-            if not was_connected:
-                self.close()
-            raise
-
-    def close(self) -> None:
-        self._loop.run(self._inner.close)
-        self._loop.stop()
+    def _is_open(self) -> bool:
+        return self._inner.connected
 
     @property
     def connected(self) -> bool:

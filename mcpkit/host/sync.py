@@ -13,20 +13,21 @@ from mcpkit.host.host import Host
 from mcpkit.host.link import ServerStatus
 from mcpkit.host.options import HostOptions
 from mcpkit.host.tools import Tools
-from mcpkit.support.blocking import LoopThread, blocking, off_loop
+from mcpkit.support.blocking import Twin, blocking, off_loop
 
 
-class SyncHost:
+class SyncHost(Twin):
     """`Host` without `await`. Its servers are looked after in a thread, between calls too."""
+
+    _inner: Host
 
     def __init__(
         self, servers: Mapping[str, Target] | None = None, **options: Unpack[HostOptions]
     ) -> None:
-        self._loop = LoopThread()
         self._wrap(Host(servers, **off_loop(options)))
 
     def _wrap(self, host: Host) -> None:
-        self._inner = host
+        super().__init__(host)
         host._fleet.call = self.call
 
     @classmethod
@@ -45,25 +46,8 @@ class SyncHost:
         )
         return twin
 
-    def __enter__(self) -> Self:
-        self.connect()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def connect(self) -> None:
-        was_open = self._inner._open
-        try:
-            self._loop.run(self._inner.connect)
-        except BaseException:
-            if not was_open:
-                self.close()
-            raise
-
-    def close(self) -> None:
-        self._loop.run(self._inner.close)
-        self._loop.stop()
+    def _is_open(self) -> bool:
+        return self._inner._open
 
     @property
     def tools(self) -> Tools:
@@ -84,7 +68,7 @@ class SyncHost:
     def client(self, server: str) -> SyncClient:
         """One server's present connection, for its resources and prompts. The host closes it."""
         twin = SyncClient.__new__(SyncClient)
-        twin._inner, twin._loop = self._loop.run(self._inner.client, server), self._loop
+        Twin.__init__(twin, self._loop.run(self._inner.client, server), borrowed=self._loop)
         return twin
 
     wait = blocking(Host.wait)

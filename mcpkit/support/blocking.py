@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import threading
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial, wraps
 from inspect import iscoroutinefunction
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from mcpkit.errors import McpkitError
 from mcpkit.support.backend import declare_backend
@@ -119,17 +120,44 @@ class _Threaded(partial[Any]):
         return isinstance(other, _Threaded) and other.func == self.func
 
 
-class Twin(Protocol):
-    _loop: LoopThread
+class Twin(ABC):
+    """The blocking face of `_inner`, an object with async `connect` and `close`."""
 
-    @property
-    def _inner(self) -> Any: ...
+    def __init__(self, inner: Any, borrowed: LoopThread | None = None) -> None:
+        """A `borrowed` loop is another twin's, and goes on when this one closes."""
+        self._inner = inner
+        self._loop = borrowed or LoopThread()
+        self._owns_loop = borrowed is None
+
+    @abstractmethod
+    def _is_open(self) -> bool: ...
+
+    def __enter__(self) -> Self:
+        self.connect()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def connect(self) -> None:
+        was_open = self._is_open()
+        try:
+            self._loop.run(self._inner.connect)
+        except BaseException:
+            if not was_open:
+                self.close()
+            raise
+
+    def close(self) -> None:
+        self._loop.run(self._inner.close)
+        if self._owns_loop:
+            self._loop.stop()
 
 
 def blocking(
     method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate[Twin, P], T]:
-    """The blocking form of an async method, for a class that has `_loop` and `_inner`."""
+    """The blocking form of an async method of a twin's `_inner`."""
 
     @wraps(method)
     def call(self: Twin, /, *args: P.args, **kwargs: P.kwargs) -> T:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from os import PathLike, fspath
 from typing import Any
 
 
@@ -36,6 +37,16 @@ class ServerConfig:
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "command", _as_text(self.command))
+        object.__setattr__(self, "cwd", _as_text(self.cwd))
+        if isinstance(self.args, list | tuple):
+            kind = list if isinstance(self.args, list) else tuple
+            object.__setattr__(self, "args", kind(map(_as_text, self.args)))
         if not self.transport:
             remote = self.url and not self.command
             object.__setattr__(self, "transport", "http" if remote else "stdio")
+
+
+def _as_text(value: Any) -> Any:
+    """A path becomes text here, so that nothing further on has to allow for one."""
+    return fspath(value) if isinstance(value, PathLike) else value

@@ -3,17 +3,18 @@ import inspect
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import anyio
 import pytest
 
-from mcpkit import Client, McpkitError, SyncClient, TransportError
+from mcpkit import Client, McpkitError, ServerConfig, SyncClient, SyncHost, TransportError
 from tests.client.helpers import eventually, gone, raw
 
 
 def test_the_twins_have_the_same_members():
-    public = {name for name in vars(Client) if not name.startswith("_")}
-    assert public == {name for name in vars(SyncClient) if not name.startswith("_")}
+    public = {name for name in dir(Client) if not name.startswith("_")}
+    assert public == {name for name in dir(SyncClient) if not name.startswith("_")}
     assert not any(inspect.iscoroutinefunction(getattr(SyncClient, name)) for name in public)
 
 
@@ -70,3 +71,18 @@ def test_closing_from_another_thread_ends_a_waiting_call():
         call = pool.submit(client.call_tool, "tick", arguments, on_progress=lambda _: started.set())
         assert started.wait(30)
     assert isinstance(call.exception(), McpkitError)
+
+
+def test_closing_a_hosts_client_leaves_the_other_servers_running():
+    with SyncHost({"a": raw(), "b": raw()}, patience=30) as host:
+        other = host.client("b")
+        pid = json.loads(other.call_tool("env").text)["pid"]
+        host.client("a").close()
+        assert json.loads(other.call_tool("env").text)["pid"] == pid
+
+
+def test_a_config_may_hold_paths(tmp_path):
+    command, *args = raw()
+    config = ServerConfig(command=Path(command), args=[Path(arg) for arg in args], cwd=tmp_path)
+    with SyncHost({"a": config}, patience=30) as host:
+        assert json.loads(host.client("a").call_tool("env").text)["cwd"] == str(tmp_path)
