@@ -157,11 +157,12 @@ class Client:
         """Suggest values for an argument of a prompt or a template, given those in `context`."""
         if (prompt is None) == (template is None):
             raise McpkitError("complete() needs either prompt=NAME or template=URI_TEMPLATE.")
-        params: Json = {"argument": {"name": argument, "value": _text(value, "The value")}}
+        name = _text(argument, "An argument's name")
+        params: Json = {"argument": {"name": name, "value": _text(value, "The value")}}
         if prompt is None:
-            params["ref"] = {"type": "ref/resource", "uri": template}
+            params["ref"] = {"type": "ref/resource", "uri": _text(template, "A template")}
         else:
-            params["ref"] = {"type": "ref/prompt", "name": prompt}
+            params["ref"] = {"type": "ref/prompt", "name": _text(prompt, "A prompt's name")}
         if context:
             params["context"] = {"arguments": _as_text(context)}
         return types.completion(await self._request("completion/complete", params, options))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mcpkit.client.types import Defaults, Question
-from mcpkit.errors import McpkitError, ProtocolError
+from mcpkit.errors import ConfigError, McpkitError, ProtocolError
 from mcpkit.protocol.content import as_block, optional
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.names import METHOD_NOT_FOUND
@@ -34,7 +34,10 @@ class Inputs:
     ) -> None:
         if isinstance(roots, str | PathLike):
             roots = [roots]
-        self._roots = None if roots is None else [_root(root) for root in roots]
+        try:
+            self._roots = None if roots is None else [_root(root) for root in roots]
+        except (TypeError, ValueError):
+            raise ConfigError("roots must be a list of paths or file:// URIs.") from None
         self._capabilities = capabilities
 
     def capabilities(self, options: Defaults) -> Json:

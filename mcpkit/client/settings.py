@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
+from urllib.parse import urlsplit
 
 from mcpkit._version import __version__
 from mcpkit.client.inputs import Inputs
@@ -16,6 +18,7 @@ from mcpkit.protocol.messages import MAX_MESSAGE_BYTES, Json
 from mcpkit.protocol.names import LEGACY_VERSIONS, LOG_LEVELS, MODERN_VERSION, LogLevel
 from mcpkit.support.text import printable, quoted, suggestion
 from mcpkit.transports.config import ServerConfig
+from mcpkit.transports.process import program_in
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -119,6 +122,7 @@ class Settings:
 
 def _config(target: Any) -> ServerConfig:
     if isinstance(target, ServerConfig):
+        _check_fields(target)
         return target
     if isinstance(target, str) and target.lower().startswith(("http://", "https://")):
         return ServerConfig(url=target)
@@ -134,9 +138,23 @@ def _config(target: Any) -> ServerConfig:
     )
 
 
+def _check_fields(config: ServerConfig) -> None:
+    limits = {"timeout": config.timeout or None, "connect_timeout": config.connect_timeout or None}
+    checked(limits, frozenset(limits))
+    if isinstance(config.args, str) or not isinstance(config.args, Sequence):
+        raise ConfigError('args must be a list of strings, such as ["server.py"].')
+    for name in ("env", "headers"):
+        if not isinstance(value := getattr(config, name), Mapping):
+            raise ConfigError(f"{name} must be a dict, not a {type(value).__name__}.")
+
+
 def _name(config: ServerConfig) -> str:
     """A name made of nothing secret: no argument, user, path or query."""
     if config.command:
-        return Path(config.command).name.partition(" ")[0]
-    authority = (config.url or "").partition("://")[2].rpartition("@")[2]
-    return authority.replace("?", "/").replace("#", "/").partition("/")[0] or config.transport
+        return Path(program_in(config.command)).name
+    with suppress(ValueError):
+        parts = urlsplit(config.url or "")
+        # A port that is no number raises: it is the start of a password with a slash in it.
+        if parts.port != 0 and parts.hostname:
+            return parts.netloc.rpartition("@")[2]
+    return config.transport

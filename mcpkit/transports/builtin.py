@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from mcpkit.errors import ConfigError
 from mcpkit.plugin.hooks import hookimpl
 from mcpkit.transports.base import Endpoint, Transport
 
@@ -29,9 +30,10 @@ class Stdio(Transport):
         await serve(endpoint, **options)
 
     async def connect(self, config: ServerConfig, options: ConnectOptions) -> Connection:
-        from mcpkit.transports.stdio_client import connect
+        from mcpkit.transports.process import ProcessTree
+        from mcpkit.transports.stdio_client import StdioConnection
 
-        return await connect(config, options)
+        return StdioConnection(ProcessTree(config, options.label), options)
 
 
 class StreamableHttp(Transport):
@@ -43,27 +45,31 @@ class StreamableHttp(Transport):
         await serve(endpoint, **options)
 
     async def connect(self, config: ServerConfig, options: ConnectOptions) -> Connection:
-        from mcpkit.transports.http_client import connect
+        from mcpkit.transports.http_client import HttpConnection
 
-        return await connect(config, options)
+        return HttpConnection(config, options)
 
 
 class HttpSse(Transport):
     name = "sse"
 
     async def connect(self, config: ServerConfig, options: ConnectOptions) -> Connection:
-        from mcpkit.transports.sse_client import connect
+        from mcpkit.transports.http_client import HttpConnection
 
-        return await connect(config, options)
+        # Many servers declared as `sse` have moved on, so Streamable HTTP is still tried first.
+        return HttpConnection(config, options, expect_old=True)
 
 
 class Memory(Transport):
     name = "memory"
 
     async def connect(self, config: ServerConfig, options: ConnectOptions) -> Connection:
-        from mcpkit.transports.memory import connect
+        from mcpkit.transports.memory import MemoryConnection
 
-        return await connect(config, options)
+        endpoint = config.options.get("endpoint")
+        if endpoint is None or not hasattr(endpoint, "running"):
+            raise ConfigError("The 'memory' transport needs a Server object: use Client(server).")
+        return MemoryConnection(endpoint, options)
 
 
 @hookimpl

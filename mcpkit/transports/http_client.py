@@ -73,6 +73,8 @@ class _Exchange:
 
 
 class HttpConnection(Connection):
+    """With `expect_old`, more kinds of refusal lead to a try of the old transport."""
+
     def __init__(
         self, config: ServerConfig, options: ConnectOptions, *, expect_old: bool = False
     ) -> None:
@@ -84,7 +86,9 @@ class HttpConnection(Connection):
         self._exchanges: dict[RequestId, _Exchange] = {}
         self._tasks: set[Background] = set()
         self._notices: set[Background] = set()
-        self._marks: dict[str, HeaderParams] = {}
+        # By tool: the arguments that its calls repeat in headers.
+        self._header_params: dict[str, HeaderParams] = {}
+        # The headers that every message after a handshake carries.
         self._session: dict[str, str] = {}
         # The end of the handshake, which later messages must not overtake.
         self._greeting: Background | None = None
@@ -105,7 +109,7 @@ class HttpConnection(Connection):
     def send(self, message: Json) -> None:
         method = message.get("method", "")
         id = message.get("id") if method else None
-        exchange = _Exchange(id, method, encode_outgoing(message), self._mirror(message))
+        exchange = _Exchange(id, method, encode_outgoing(message), self._modern_headers(message))
         if id is not None:
             self._exchanges[id] = exchange
             exchange.task = self._spawn(self._tasks, self._request, exchange)
@@ -124,7 +128,7 @@ class HttpConnection(Connection):
         if not (exchange and exchange.modern_headers):
             super().cancel(id, notice)
 
-    def _mirror(self, message: Json) -> dict[str, str] | None:
+    def _modern_headers(self, message: Json) -> dict[str, str] | None:
         params = message.get("params", {})
         version = params.get("_meta", {}).get(VERSION_KEY)
         if version is None:
@@ -134,9 +138,9 @@ class HttpConnection(Connection):
         name = params.get(NAME_PARAMS.get(method))
         if isinstance(name, str):
             headers["Mcp-Name"] = encode_value(name)
-            if method == "tools/call" and (marks := self._marks.get(name)):
+            if method == "tools/call" and (repeated := self._header_params.get(name)):
                 arguments = decode(encode_outgoing(params)).get("arguments")  # As they are sent.
-                for header, path in marks.items():
+                for header, path in repeated.items():
                     if isinstance(value := argument_at(arguments, path), str | int | float):
                         headers[f"Mcp-Param-{header}"] = encode_value(value)
         return headers
@@ -313,7 +317,7 @@ class HttpConnection(Connection):
     def _admit(self, tool: Any) -> bool:
         if isinstance(tool, dict) and isinstance(name := tool.get("name"), str):
             try:
-                self._marks[name] = header_params(tool.get("inputSchema", {}))
+                self._header_params[name] = header_params(tool.get("inputSchema", {}))
             except ValueError as error:
                 log.warning("%s: tool %s is left out: %s", self.options.label, quoted(name), error)
                 return False
@@ -357,7 +361,7 @@ class HttpConnection(Connection):
                         broken = not parser.last_id  # Nothing sent meanwhile can be replayed.
                     elif worked and got.status_code in (400, 404):
                         self.options.on_gap(True)
-                    elif got.status_code < 500 and not worked:
+                    elif not worked and got.status_code < 500 and got.status_code not in (408, 429):
                         return  # The server offers no such stream.
                     else:
                         broken = True
@@ -384,7 +388,3 @@ class HttpConnection(Connection):
                 async with self._link.open("DELETE", self._session, login=False):
                     pass
         await self._link.close()
-
-
-async def connect(config: ServerConfig, options: ConnectOptions) -> Connection:
-    return HttpConnection(config, options)

@@ -75,6 +75,8 @@ class Link:
         elif self._auth is not None and not isinstance(self._auth, httpx2.Auth):
             raise ConfigError("auth must be a bearer token, or an httpx2.Auth such as OAuth.")
         for name, value in given.items():
+            if value is None or not isinstance(name, str):
+                raise ConfigError(f"{label}: header {quoted(name)} needs a text name and a value.")
             if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(str(value).strip())):
                 raise ConfigError(f"{label}: header {quoted(name)} must be one line of ASCII.")
             self._headers[name] = str(value).strip()
@@ -97,9 +99,11 @@ class Link:
                     max_connections=None, max_keepalive_connections=20, keepalive_expiry=4
                 ),
             )
-        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
-            reason = "the proxy's URL is not valid" if "proxy" in str(error).lower() else error
-            raise ConfigError(f"Check the proxy and certificate settings: {reason}") from None
+        except (OSError, ImportError) as error:
+            raise ConfigError(f"Check the proxy and certificate settings: {error}") from None
+        except (ValueError, httpx2.InvalidURL):  # Their text may quote a password.
+            text = "The proxy's URL is not valid. Check proxy, or HTTPS_PROXY and its like."
+            raise ConfigError(text) from None
 
     def resolve(self, reference: str, base: httpx2.URL) -> httpx2.URL:
         """A URL that the server gave. Credentials would follow it, so it must be the server's."""

@@ -5,11 +5,10 @@ from __future__ import annotations
 import anyio
 from anyio.abc import ByteStream
 
-from mcpkit.errors import ConfigError, TransportError
+from mcpkit.errors import TransportError
 from mcpkit.support.loop import Background, sole_error
 from mcpkit.transports.base import Endpoint
-from mcpkit.transports.config import ServerConfig
-from mcpkit.transports.connection import Connection, ConnectOptions, StreamConnection
+from mcpkit.transports.connection import ConnectOptions, StreamConnection
 from mcpkit.transports.stream_server import serve_stream
 
 # How long the server's lifespan may take to end, beyond the grace that its requests get.
@@ -68,10 +67,3 @@ class MemoryConnection(StreamConnection):
             await self._server.wait()
         self._server.cancel()
         await super().close()
-
-
-async def connect(config: ServerConfig, options: ConnectOptions) -> Connection:
-    endpoint = config.options.get("endpoint")
-    if endpoint is None or not hasattr(endpoint, "running"):
-        raise ConfigError("The 'memory' transport needs a Server object: use Client(server).")
-    return MemoryConnection(endpoint, options)

@@ -59,16 +59,8 @@ class ProcessTree:
                 start_new_session=True,
                 creationflags=flags,
             )
-        except FileNotFoundError:
-            program, *rest = config.command.split() or [""]
-            split = rest and shutil.which(program)
-            cure = "Give its arguments separately." if split else "Install it, or give its path."
-            shown = quoted(f"{program} ..." if split else config.command)
-            raise TransportError(f"{label} cannot start: {shown} was not found. {cure}") from None
         except (OSError, ValueError, TypeError) as error:
-            reason = getattr(error, "strerror", None) or error
-            text = f"{label} cannot start: {quoted(config.command)}: {reason}."
-            raise TransportError(text) from None
+            raise TransportError(f"{label} cannot start: {_why(config.command, error)}") from None
         self._groups = {self.process.pid}
         if sys.platform == "win32":
             self._job = windows.Job(self.process.pid)
@@ -118,6 +110,21 @@ class ProcessTree:
             except OSError:
                 self._groups.discard(group)  # It is gone, and its number may be used again.
         return bool(self._groups)
+
+
+def program_in(command: str) -> str:
+    """`command`, less any arguments that were written into it by mistake: they may be secret."""
+    words = str(command).split()
+    return words[0] if words[1:] and not os.path.lexists(command) else str(command)
+
+
+def _why(command: str, error: Exception) -> str:
+    cut = (program := program_in(command)) != str(command)
+    shown = quoted(f"{program} ..." if cut else program)
+    if not isinstance(error, FileNotFoundError):
+        return f"{shown}: {getattr(error, 'strerror', None) or error}."
+    cure = "Check it, and give its arguments separately" if cut else "Install it, or give its path"
+    return f"{shown} was not found. {cure}."
 
 
 def _process_table() -> list[tuple[int, int, int]]:

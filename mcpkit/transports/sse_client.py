@@ -13,8 +13,7 @@ from mcpkit.protocol.sse import Event, EventParser
 from mcpkit.support.fetch import chunks_of
 from mcpkit.support.loop import Promise
 from mcpkit.transports import http_link
-from mcpkit.transports.config import ServerConfig
-from mcpkit.transports.connection import Connection, ConnectOptions
+from mcpkit.transports.connection import ConnectOptions
 from mcpkit.transports.http_link import Link, is_event_stream
 
 if TYPE_CHECKING:
@@ -77,10 +76,3 @@ class OldStream:
             if not reply.is_success:
                 raise (await self._link.refusal(reply))[0]
             await self._link.body(reply)
-
-
-async def connect(config: ServerConfig, options: ConnectOptions) -> Connection:
-    """Many servers declared as `sse` have moved on, so Streamable HTTP is tried first."""
-    from mcpkit.transports.http_client import HttpConnection
-
-    return HttpConnection(config, options, expect_old=True)

@@ -18,9 +18,7 @@ from mcpkit.errors import ServerExitedError, TransportError
 from mcpkit.protocol.messages import Json
 from mcpkit.support.loop import Background, threadsafe_caller
 from mcpkit.support.text import printable, shorten
-from mcpkit.transports.config import ServerConfig
 from mcpkit.transports.connection import (
-    Connection,
     ConnectOptions,
     Stamp,
     StreamConnection,
@@ -161,7 +159,3 @@ class StdioConnection(StreamConnection):
         self._mourner.cancel()
         await self._stop_reading()
         self._stdout.close()
-
-
-async def connect(config: ServerConfig, options: ConnectOptions) -> Connection:
-    return StdioConnection(ProcessTree(config, options.label), options)

@@ -18,6 +18,7 @@ from mcpkit import (
     McpkitError,
     ProtocolError,
     RequestTimeoutError,
+    ServerConfig,
     SyncClient,
     TransportError,
 )
@@ -156,6 +157,9 @@ async def test_arguments_of_the_wrong_type_are_never_sent():
         for method in ("call_tool", "get_prompt", "read_resource", "subscribe", "get_task"):
             with pytest.raises(McpkitError, match="must be a string, not a list"):
                 await getattr(client, method)([])
+        for argument, where in (([], {"prompt": "p"}), ("a", {"template": []})):
+            with pytest.raises(McpkitError, match="must be a string, not a list"):
+                await client.complete(argument, **where)
         with pytest.raises(McpkitError, match="must be a dict"):
             await client.request("a", {"_meta": 5})
         assert len(await value(client, "seen")) == 2
@@ -289,3 +293,50 @@ async def test_the_old_transport_is_pinged_and_its_silence_is_a_loss(monkeypatch
         async with Client(server.url, on_disconnect=losses.append):
             await eventually(lambda: losses)
         assert "silent for 3 s" in str(losses[0]) and len(server.got("ping")) > 1
+
+
+async def test_a_malformed_entry_is_reported_with_its_server(caplog):
+    tools = [{"name": "good"}, {"name": "bad", "inputSchema": 5}, None]
+    routes = {
+        "tools/list": lambda x: x.result(tools=tools),
+        "tools/call": lambda x: x.result(content=[{"type": "text", "text": 5}]),
+    }
+    with scripted(routes) as server:
+        async with Client(ServerConfig("notes", url=server.url)) as client:
+            assert [tool.name for tool in await client.list_tools()] == ["good"]
+            assert (await client.call_tool("good")).content == []
+    said = [message.partition(",")[0] for message in caplog.messages if "malformed" in message]
+    kinds = ("tool 'bad'", "tool", "content block")
+    assert said == [f'Server "notes" sent a malformed {kind}' for kind in kinds]
+
+
+@pytest.mark.parametrize(
+    ("target", "name"),
+    [
+        ("https://mcp.test/mcp?user=me@mail.test&key=hunter2", "mcp.test"),
+        ("https://mcp.test:8443/@team/notes", "mcp.test:8443"),
+        ("https://me:hunter2@mcp.test", "mcp.test"),
+        ("https://me:hunter2/x@mcp.test", "http"),
+        (["mcp-remote https://mcp.test/hunter2"], "mcp-remote"),
+        (["/opt/bin/serve --key a/hunter2"], "serve"),
+    ],
+)
+def test_a_server_without_a_name_is_called_by_nothing_secret(target, name):
+    assert repr(Client(target)) == f'<Client of Server "{name}">'
+
+
+@pytest.mark.parametrize(
+    ("fields", "options", "complaint"),
+    [
+        ({"args": "server.py"}, {}, "args must be a list"),
+        ({"timeout": "5"}, {}, "timeout must be a number"),
+        ({"connect_timeout": -1}, {}, "connect_timeout must be a number"),
+        ({"env": ["A=1"]}, {}, "env must be a dict"),
+        ({"headers": None}, {}, "headers must be a dict"),
+        ({}, {"roots": [1]}, "roots must be a list"),
+        ({}, {"roots": 1}, "roots must be a list"),
+    ],
+)
+def test_an_unusable_setting_is_named(fields, options, complaint):
+    with pytest.raises(ConfigError, match=complaint):
+        Client(ServerConfig(command="python", **fields), **options)

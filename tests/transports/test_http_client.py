@@ -235,3 +235,28 @@ async def test_a_private_authority_is_trusted_only_when_named(tmp_path, monkeypa
         monkeypatch.setenv("SSL_CERT_FILE", str(file))
         async with Client(server.url) as client:
             assert client.connected
+
+
+async def test_a_proxy_that_is_no_url_is_not_quoted():
+    with scripted() as server, pytest.raises(ConfigError, match="proxy's URL") as caught:
+        await Client(server.url, proxy="http://me:hunter2/x@127.0.0.1:1").connect()
+    assert "hunter2" not in repr(caught.value)
+
+
+async def test_a_notification_stream_that_is_put_off_is_asked_for_again():
+    def news(x):
+        x.stream()
+        x.event({"method": "notifications/prompts/list_changed"})
+        x.hold()
+
+    changes = []
+    with scripted({"GET": in_turn(lambda x: x.reply(429), news)}, modern=False) as server:
+        async with Client(server.url, on_change=changes.append):
+            await eventually(lambda: changes)
+    assert changes[0].kind == "prompts"
+
+
+async def test_a_header_with_no_value_is_not_sent_as_the_word_none():
+    with scripted() as server, pytest.raises(ConfigError, match=r"'X-Key' needs .* a value"):
+        await Client(server.url, headers={"X-Key": None}).connect()
+    assert not server.seen

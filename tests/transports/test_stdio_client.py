@@ -4,7 +4,7 @@ import os
 import anyio
 import pytest
 
-from mcpkit import Client, ConfigError, ServerConfig, ServerExitedError, TransportError
+from mcpkit import Client, ConfigError, McpkitError, ServerConfig, ServerExitedError, TransportError
 from mcpkit.transports import stdio_client, windows
 from tests.client.helpers import eventually, gone, raw, value
 
@@ -144,6 +144,7 @@ async def test_environment_and_folder(inherit, tmp_path, monkeypatch):
     [
         ({"command": "no-such-program"}, "'no-such-program' was not found"),
         ({"command": "sh --token hunter2"}, r"'sh \.\.\.' was not found.*separately"),
+        ({"command": "no-such --token hunter2"}, r"'no-such \.\.\.' was not found.*separately"),
         ({"command": __file__}, "Permission denied"),
         ({"command": "sh", "cwd": "/no/such/folder"}, "no folder"),
     ],
@@ -159,3 +160,18 @@ def test_arguments_stay_text_in_a_windows_batch_file():
     for argument in ('a"b', "%PATH%", "a\nb"):
         with pytest.raises(ConfigError, match="batch file"):
             windows.command_line("npx.cmd", [argument])
+
+
+async def test_the_end_of_a_line_is_not_taken_for_a_message():
+    """The two halves of one overlong line arrive apart, and the second looks like a reply."""
+    async with Client(raw(), max_message_bytes=2000) as client, anyio.create_task_group() as tasks:
+        progress = '{"jsonrpc":"2.0","method":"notifications/progress","params":%s}\n'
+        first = progress % '{"progressToken":ID,"progress":1}' + "x" * 3000
+        heard = anyio.Event()
+        tasks.start_soon(
+            lambda: client.call_tool("emit", {"data": first}, on_progress=lambda _: heard.set())
+        )
+        await heard.wait()
+        with pytest.raises(McpkitError):
+            await client.call_tool("emit", {"data": REPLY + "\n"}, timeout=0.5)
+        tasks.cancel_scope.cancel()
