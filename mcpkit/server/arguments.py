@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
-from pydantic_core import ValidationError, from_json, to_json
+from pydantic_core import SchemaValidator, ValidationError, to_json
 
 from mcpkit.errors import McpkitError
 from mcpkit.protocol.messages import Json
-from mcpkit.protocol.schemas import json_types, resolve
+from mcpkit.protocol.schemas import json_types
 from mcpkit.protocol.uritemplate import is_json_array
+from mcpkit.server.mistyped import decode_embedded_json, decoded_text, misplaced_boolean
 from mcpkit.server.plain_types import plain_arguments
-from mcpkit.server.signature import Signature
+from mcpkit.server.signature import Signature, mentions
 from mcpkit.support.text import quoted, shorten, suggestion
 
 MAX_PROBLEMS = 8
 # pydantic lists all of its findings or none, at about a kilobyte each.
 MAX_FINDINGS = 10_000
 LARGE_BYTES = 32 * 1024
+
+_Validate: TypeAlias = Callable[[Any], dict[str, Any]]
 
 
 class ArgumentError(McpkitError):
@@ -41,6 +43,11 @@ class TypedArguments:
         self, signature: Signature, descriptions: Mapping[str, str], ignore_extra: bool = False
     ) -> None:
         found = plain_arguments(signature.arguments, descriptions, ignore_extra)
+        # Where pydantic would run nobody's code, trying twice has no effects.
+        self._runs_no_code = found is not None and not any(
+            mentions(parameter.annotation, lambda part: hasattr(part, "model_fields"))
+            for parameter in signature.arguments
+        )
         if found is None:
             from mcpkit.server.parameters import described_arguments
 
@@ -48,27 +55,42 @@ class TypedArguments:
         self.schema, validator = found
         self.properties: Json = self.schema["properties"]
         self._validator = validator
-        self._validate = validator.validate_json
+        self._validate: _Validate = validator.validate_json
 
     @cached_property
-    def _validate_large(self) -> Any:
+    def _validate_large(self) -> _Validate:
         """Stops at a collection's first wrong item, since each finding takes 100 times its size."""
-        rebuild, (core, *rest) = self._validator.__reduce__()[:2]
-        return rebuild(_failing_fast(core), *rest).validate_json
+        return self._rebuilt(_failing_fast).validate_json
+
+    @cached_property
+    def _validate_exact(self) -> _Validate:
+        def strict(core: Any) -> Any:
+            return _failing_fast(core) | {"config": core["config"] | {"strict": True}}
+
+        return self._rebuilt(strict).validate_python
+
+    def _rebuilt(self, change: Callable[[Any], Any]) -> SchemaValidator:
+        # A pydantic plugin, such as Logfire's, has every validator wrapped.
+        own = getattr(self._validator, "_schema_validator", self._validator)
+        core, *rest = own.__reduce__()[1]
+        return SchemaValidator(change(core), *rest)
 
     def check(self, arguments: Json) -> dict[str, Any]:
+        if self._runs_no_code:
+            try:  # Most arguments fit as they are, and need no conversion.
+                return self._validate_exact(arguments)
+            except ValidationError:
+                pass
         # Through JSON, so that strict types work and the function gets values of its own.
         data = to_json(arguments)
         # pydantic would read true as 1, and `delete(id=true)` must not delete the first note.
         if (data.find(b"true") >= 0 or data.find(b"false") >= 0) and (
-            found := _misplaced_boolean(arguments, self.schema, self.schema)
+            found := misplaced_boolean(arguments, self.schema, self.schema)
         ):
             path, value = found
             raise ArgumentError(f"{path[1:]}: should be a number (got {str(value).lower()}).")
         try:
-            validate = self._validate if len(data) < LARGE_BYTES else self._validate_large
-            values: dict[str, Any] = validate(data)
-            return values
+            return (self._validate if len(data) < LARGE_BYTES else self._validate_large)(data)
         except ValidationError as error:
             decoded = decode_embedded_json(arguments, self.schema)
             if to_json(decoded) != data:
@@ -83,7 +105,7 @@ class TypedArguments:
                 value = [item.strip() for item in value.split(",")] if value else []
             if isinstance(value, list) and self.takes_list(name):
                 item_schema = self.properties[name].get("items")
-                value = [_decoded(item, item_schema, self.schema) for item in value]
+                value = [decoded_text(item, item_schema, self.schema) for item in value]
             prepared[name] = value
         return self.check(prepared)
 
@@ -106,46 +128,6 @@ def _failing_fast(core: Any) -> Any:
 
 def first_sentence(error: Exception) -> str:
     return shorten(str(error).partition("\n")[0].partition(". ")[0])
-
-
-def decode_embedded_json(arguments: Json, schema: Json) -> Json:
-    """Decode the values that came as JSON inside a string, where text is not an option."""
-    properties = schema.get("properties", {})
-    return {key: _decoded(value, properties.get(key), schema) for key, value in arguments.items()}
-
-
-def _decoded(value: Any, schema: Any, root: Json) -> Any:
-    if isinstance(value, str) and "string" not in (json_types(schema, root) or ["string"]):
-        with suppress(ValueError):
-            return from_json(value, allow_inf_nan=False)
-    return value
-
-
-def _misplaced_boolean(value: Any, schema: Any, root: Json) -> tuple[str, bool] | None:
-    """The path and value of a boolean that stands where only a number can."""
-    if not isinstance(schema, dict) or not isinstance(value, bool | dict | list):
-        return None
-    if isinstance(value, bool):
-        types = json_types(schema, root) or {"boolean"}
-        return ("", value) if types & {"integer", "number"} and "boolean" not in types else None
-    if "$ref" in schema:
-        return _misplaced_boolean(value, resolve(schema["$ref"], root), root)
-    if options := schema.get("anyOf") or schema.get("oneOf"):
-        kind = "object" if isinstance(value, dict) else "array"
-        fitting = [option for option in options if kind in (json_types(option, root) or [kind])]
-        # Trying several would take exponential time on a recursive union.
-        return _misplaced_boolean(value, fitting[0], root) if len(fitting) == 1 else None
-    if isinstance(value, dict):
-        known, rest = schema.get("properties", {}), schema.get("additionalProperties")
-        for key, item in value.items():
-            if found := _misplaced_boolean(item, known.get(key, rest), root):
-                return f".{shorten(key, 60)}{found[0]}", found[1]
-        return None
-    first, rest = schema.get("prefixItems", ()), schema.get("items")
-    for index, item in enumerate(value):
-        if found := _misplaced_boolean(item, first[index] if index < len(first) else rest, root):
-            return f"[{index}]{found[0]}", found[1]
-    return None
 
 
 def describe(error: ValidationError, schema: Json) -> str:

@@ -94,7 +94,7 @@ class Dispatcher:
         self.capabilities: Json = dict(methods.CAPABILITIES)
         # Routes a request through any middleware. It raises ProtocolError, or whatever they do.
         self.handle: Callable[[Request], Awaitable[Result]] = self._route
-        self._middleware: list[Middleware] = []
+        self.middleware: list[Middleware] = []
         self._state_key = state_key
         self._store_url = store
         self._closing = b',"resultType":"complete","_meta":%b}}' % encode({SERVER_INFO_KEY: info})
@@ -145,11 +145,16 @@ class Dispatcher:
             self.capabilities["extensions"] = extensions | {TASKS_EXTENSION: {}}
 
     def use(self, middleware: Middleware) -> None:
-        self._middleware.append(middleware)
+        self.middleware.append(middleware)
         chain: CallNext = self._route_decoded
-        for layer in reversed(self._middleware):
+        for layer in reversed(self.middleware):
             chain = partial(_enter, layer, chain)
         self.handle = chain
+
+    def is_instant(self, tool: Feature) -> bool:
+        """Whether, without middleware, `tool.call` is all there is to a call, and never waits."""
+        usual = self.handlers["tools/call"] is methods.HANDLERS["tools/call"]
+        return usual and not (tool.may_wait or tool.scopes)
 
     def _route(self, request: Request) -> Awaitable[Result]:
         handler = self.handlers.get(request.method)
@@ -188,7 +193,8 @@ class Dispatcher:
     def complete(self, id: RequestId, result: Result) -> bytes:
         """Wrap a success in its envelope, with `resultType` and the server's identity."""
         if isinstance(result, bytes):
-            return b'{"jsonrpc":"2.0","id":%b,"result":{%b%b' % (to_json(id), result, self._closing)
+            start = b'{"jsonrpc":"2.0","id":'
+            return b"".join((start, to_json(id), b',"result":{', result, self._closing))
         meta = {**(result.get("_meta") or {}), SERVER_INFO_KEY: self.info}
         whole = {"resultType": "complete", **result, "_meta": meta}
         return encode({"jsonrpc": "2.0", "id": id, "result": whole})

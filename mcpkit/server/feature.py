@@ -41,6 +41,7 @@ class Feature:
     scopes: frozenset[str] = frozenset()
     # Whether a call can become a task.
     task = False
+    may_wait = True
     # What `Server.remove` knows it by, and what an error calls it.
     source: object = None
     label: str = ""
@@ -65,7 +66,7 @@ class FunctionFeature(Feature):
         scopes = options.get("scopes", ())
         self.scopes = frozenset(scopes.split() if isinstance(scopes, str) else scopes)
         self.timeout: float | None = options.get("timeout")
-        prose, self.descriptions = split_docstring(signature.doc)
+        prose, self.descriptions = split_docstring(signature.doc, signature.parameter_names)
         if self.timeout is not None and not (
             isinstance(self.timeout, int | float) and self.timeout > 0
         ):
@@ -179,6 +180,8 @@ def is_cancellation(error: BaseException) -> bool:
 def report_crash(error: BaseException, request: Request, label: str) -> None:
     if type(error).__name__ == "NoEventLoopError":
         error.add_note("In a plain def, call async code with ctx.run_async(fn, *args).")
+    elif type(error).__module__ == "sqlite3" and "same thread" in str(error):
+        error.add_note("A plain def runs in a worker thread. Pass thread=False to its decorator.")
     log.error("%s failed", label, exc_info=error)
     if request._caller.on_crash is not None:
         request._caller.on_crash(request.id, error)

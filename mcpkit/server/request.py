@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -54,7 +55,9 @@ class Identity:
 class Caller:
     """What a transport knows of the client: a stdio connection, or one HTTP request."""
 
-    __slots__ = ("address", "ended", "headers", "identity", "listeners", "on_crash", "outbox")
+    identity: Identity | None = None
+    on_crash: CrashHandler | None = None
+    ended = False
 
     def __init__(
         self,
@@ -69,8 +72,10 @@ class Caller:
         self.headers = headers
         self.address = address
         self.on_crash = on_crash
-        self.listeners: set[Listener] = set()
-        self.ended = False
+
+    @cached_property
+    def listeners(self) -> set[Listener]:
+        return set()
 
     def end(self) -> None:
         """Bring this caller's subscriptions, present and future, to a graceful close."""
@@ -85,7 +90,7 @@ class Request:
     __slots__ = ("_caller", "id", "meta", "method", "params", "protocol_version")
 
     def __init__(self, message: Json, caller: Caller, version: str = MODERN_VERSION) -> None:
-        params = message.get("params")
+        params: Any = message.get("params")
         meta = params.get("_meta") if type(params) is dict else None
         if type(meta) is not dict:
             raise invalid_params(
@@ -101,11 +106,20 @@ class Request:
             )
         if type(meta.get(CAPABILITIES_KEY)) is not dict:
             member(meta, CAPABILITIES_KEY, dict)
-        if len(meta) > 2:
+        unchecked = len(meta) - 2
+        if CLIENT_INFO_KEY in meta:
+            info, unchecked = meta[CLIENT_INFO_KEY], unchecked - 1
+            if not (
+                type(info) is dict and type(info.get("name")) is type(info.get("version")) is str
+            ):
+                raise invalid_params(
+                    f'"{CLIENT_INFO_KEY}" must have a string "name" and "version".'
+                )
+        if unchecked:
             _check_optional(meta)
         self.id: RequestId = message["id"]
         self.method: str = message["method"]
-        self.params: Json = message["params"]
+        self.params: Json = params
         self.meta: Json = meta
         self.protocol_version = version
         self._caller = caller
@@ -131,10 +145,6 @@ class Request:
 
 
 def _check_optional(meta: Json) -> None:
-    if CLIENT_INFO_KEY in meta:
-        info = meta[CLIENT_INFO_KEY]
-        if not (type(info) is dict and type(info.get("name")) is type(info.get("version")) is str):
-            raise invalid_params(f'"{CLIENT_INFO_KEY}" must have a string "name" and "version".')
     if meta.get(LOG_LEVEL_KEY, "info") not in LOG_LEVELS:
         raise invalid_params(f'"{LOG_LEVEL_KEY}" must be one of {", ".join(LOG_LEVELS)}.')
     if type(meta.get("progressToken", 0)) not in (int, str):

@@ -8,6 +8,7 @@ from typing import Any, get_args, get_origin
 
 from pydantic_core import SchemaSerializer, SchemaValidator, from_json, to_json
 
+from mcpkit.errors import ProtocolError, ToolError
 from mcpkit.protocol.content import Block, ResourceContents, ToolResult, as_block, present
 from mcpkit.protocol.messages import Json, encode, finite
 from mcpkit.protocol.schemas import json_types, subschemas
@@ -19,6 +20,11 @@ from mcpkit.server.signature import Signature, alternatives, mentions
 
 _CONTENT = (Block, ResourceContents)
 _UNSTRUCTURED = (Any, object, None, type(None), str, bytes)
+_AROUND_BARE = (b'"content":[{"type":"text","text":"', b'"}],"structuredContent":', b"")
+
+
+class BadResult(Exception):
+    """The function succeeded, so the model must not think that nothing happened."""
 
 
 def failure(text: str) -> Json:
@@ -64,8 +70,6 @@ def _encoder(hint: Any, names: Mapping[str, Any]) -> tuple[Json, Callable[[Any],
     columns = _plain_columns(hint, schema)
 
     def encode_checked(value: Any) -> bytes:
-        if type(value) is hint and hint in (int, bool):
-            return to_json(value)
         data = dump(value := validate(value), by_alias=True, warnings="error")
         # Of plain rows, the serializer lets only two faults by: a null, and a missing field.
         if not columns or data.find(b"null") >= 0 or any(map(columns.difference, map(vars, value))):
@@ -111,10 +115,12 @@ def _shared_encoder(hint: Any) -> tuple[Json, Callable[[Any], bytes]] | None:
 
 
 class Output:
-    """A tool's output schema, and `render`, which raises ValueError for a value that breaks it."""
+    """A tool's output schema, and `render`, which raises BadResult for a value that breaks it."""
 
     def __init__(self, signature: Signature, options: dict[str, Any], tool_name: str) -> None:
         self.schema: Json | None = None
+        # The return type, if all of its values fit the schema and need no escaping.
+        self._bare: type | None = None
         self._blob_uri = f"tool://{tool_name}/result"
         self._encode: Callable[[Any], bytes] = encode
         if "output_schema" not in options:
@@ -124,6 +130,7 @@ class Output:
 
     def _follow_hint(self, signature: Signature) -> None:
         hint = signature.returns()
+        self._bare = hint if hint is int or hint is bool else None
         choices = alternatives(hint)
         if all(choice in _UNSTRUCTURED for choice in choices) or any(
             mentions(choice, _has_no_schema) for choice in choices
@@ -153,6 +160,16 @@ class Output:
         self.schema, self._encode = schema, encode_checked
 
     def render(self, value: Any) -> Result:
+        try:
+            if type(value) is self._bare:
+                return to_json(value).join(_AROUND_BARE)
+            return self._render(value)
+        except (ToolError, ProtocolError):
+            raise
+        except Exception as error:
+            raise BadResult from error
+
+    def _render(self, value: Any) -> Result:
         if isinstance(value, ToolResult):
             return self._render_whole(value)
         if self.schema is not None:

@@ -74,6 +74,7 @@ class Signature:
         self.positional: list[Parameter] = []
         self.variadic: dict[str, str] = {}
         signature = self._inspect(fn)
+        self.parameter_names = {*signature.parameters, *self.fixed}
         self._returns = signature.return_annotation if not inspect.isclass(source) else source
         for position, parameter in enumerate(signature.parameters.values()):
             unbound = inspect.isfunction(fn) and "." in self.label
@@ -158,7 +159,8 @@ class Signature:
     def _unresolved(self, where: str, missing: list[str]) -> DefinitionError:
         return self.error(
             f"the type of {where} names {missing[0]!r}, which does not exist at run time. "
-            "Import it outside `if TYPE_CHECKING`, or define it before the function."
+            "Import it outside `if TYPE_CHECKING`, or define it at module level. "
+            "If it is local to another function, put the decorator there, after it."
         )
 
 

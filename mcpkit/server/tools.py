@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from mcpkit.errors import ProtocolError, ToolError
+from mcpkit.errors import ProtocolError
 from mcpkit.protocol.content import present
 from mcpkit.protocol.headers import header_params
 from mcpkit.server.arguments import ArgumentError, Arguments, TypedArguments
 from mcpkit.server.decorators import Mark
 from mcpkit.server.feature import FunctionFeature, report_crash
 from mcpkit.server.request import Request, Result, member
-from mcpkit.server.results import Output, failure
+from mcpkit.server.results import BadResult, Output, failure
+from mcpkit.support.eager import can_suspend
 
 if TYPE_CHECKING:
     from mcpkit.server.dispatch import Dispatcher
@@ -38,7 +39,9 @@ class Tool(FunctionFeature):
         except ValueError as error:
             raise signature.error(f"{error}.") from None
         self._output = Output(signature, options, self.name)
-        self._direct = self.function.fn if self.function.plain and not self.timeout else None
+        direct = self.function.plain and not (self.timeout or self.task)
+        self._direct = fn if direct else None
+        self.may_wait = not direct or can_suspend(fn)
         hints = present(
             readOnlyHint=options.get("read_only"),
             destructiveHint=options.get("destructive"),
@@ -58,11 +61,11 @@ class Tool(FunctionFeature):
         try:
             values = self._arguments.check(arguments)
             if self._direct is not None and "requestState" not in params:
-                return self._render(await self._direct(**values))
-            return await self.run(values, request, endpoint, self._render)
+                return self._output.render(await self._direct(**values))
+            return await self.run(values, request, endpoint, self._output.render)
         except ArgumentError as error:
             return failure(f"Invalid arguments for {self.name}:\n{error}")
-        except _BadResult as error:
+        except BadResult as error:
             report_crash(error.__cause__ or error, request, f"The result of {self.label}")
             problem = (
                 "does not match its output schema" if self._output.schema else "cannot be sent"
@@ -73,15 +76,3 @@ class Tool(FunctionFeature):
         if isinstance(told, ProtocolError):
             raise told
         return failure(str(told) or f"{self.name} failed.")
-
-    def _render(self, value: Any) -> Result:
-        try:
-            return self._output.render(value)
-        except (ToolError, ProtocolError):
-            raise
-        except Exception as error:
-            raise _BadResult from error
-
-
-class _BadResult(Exception):
-    """The function succeeded, so the model must not think that nothing happened."""

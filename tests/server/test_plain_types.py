@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 from pydantic_core import ValidationError
 
+from mcpkit.server.arguments import ArgumentError, TypedArguments
 from mcpkit.server.parameters import described_arguments
 from mcpkit.server.plain_types import plain_arguments, plain_schema
 from mcpkit.server.schema import adapter_for, json_schema
@@ -24,6 +25,7 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.fixed_dictionaries({"k": inner}),
     max_leaves=3,
 )
+edges = st.sampled_from([float("inf"), -0.0, 2**53 + 1, 10**30, 10**400, False, "", "é", [True]])
 
 
 def outcome(validator, arguments):
@@ -63,6 +65,36 @@ def test_arguments(hint, default, descriptions, ignore_extra, calls):
     assert schema == expected
     for arguments in calls:
         assert outcome(validator, arguments) == outcome(reference, arguments)
+
+
+@settings(max_examples=400)
+@given(
+    hints | st.sampled_from(BOUNDED),
+    st.sampled_from([EMPTY, None]),
+    st.booleans(),
+    st.lists(
+        st.dictionaries(st.sampled_from(["value", "extra"]), values | edges), min_size=8, max_size=8
+    ),
+)
+def test_arguments_that_fit_as_they_are_give_what_the_long_way_gives(
+    hint, default, ignore_extra, calls
+):
+    signature = SimpleNamespace(arguments=[Parameter("value", hint, default)], names={})
+    short, long = (TypedArguments(signature, {}, ignore_extra) for _ in range(2))
+    assert short._runs_no_code
+    long._runs_no_code = False
+    for arguments in calls:
+        assert checked(short, arguments) == checked(long, arguments)
+
+
+def checked(typed, arguments):
+    try:
+        found = typed.check(arguments)
+    except ArgumentError as error:
+        return str(error)
+    if isinstance(found.get("value"), list | dict):
+        assert found["value"] is not arguments["value"]
+    return repr(found)
 
 
 def test_any_other_field_goes_the_general_way():

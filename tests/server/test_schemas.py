@@ -5,6 +5,7 @@ import json
 import typing
 import uuid
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, Any, Literal, NotRequired, Optional
 
 import jsonschema
@@ -195,6 +196,9 @@ async def test_field_defaults_aliases_and_secret_defaults():
         (str | None, "null", "null"),
         (list[int] | str, "[1]", "[1]"),
         (Any, "[1]", "[1]"),
+        (list[Point], ['{"x": 1}'], [Point(x=1)]),
+        (dict[str, list[int]] | None, '{"a": "[1]"}', {"a": [1]}),
+        (tuple[str, list[int]], ["[1]", "[1]"], ("[1]", [1])),
     ],
 )
 async def test_json_in_a_string_is_decoded_only_where_text_will_not_do(hint, sent, received):
@@ -331,3 +335,12 @@ def test_a_bad_given_schema_fails_at_registration(schema, problem, anyio_backend
 
     with pytest.raises(DefinitionError, match=problem):
         server_with(tool(given, input_schema=schema))
+
+
+async def test_large_arguments_work_beside_a_pydantic_plugin(monkeypatch):
+    watcher = SimpleNamespace(new_schema_validator=lambda *_: (None, None, None))
+    monkeypatch.setattr("pydantic.plugin._loader.get_plugins", lambda: [watcher])
+    seen, many = [], list(range(20_000))
+    async with wire(taking(tuple[int, ...], seen)) as client:
+        assert not (await client.call("take", value=many)).get("isError")
+    assert seen == [tuple(many)]

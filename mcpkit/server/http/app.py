@@ -17,7 +17,7 @@ from mcpkit.server.http.binding import MODERN_HEADER, Routes
 from mcpkit.server.http.exchange import (
     RETRY_SOON,
     Exchange,
-    Headers,
+    HttpCaller,
     Interrupted,
     Receive,
     Refusal,
@@ -29,10 +29,8 @@ from mcpkit.server.http.hosting import Hosting
 from mcpkit.server.http.options import HttpOptions, Settings
 from mcpkit.server.http.sessions import Sessions
 from mcpkit.server.peer import is_modern, no_handshake
-from mcpkit.server.request import Caller, Request
+from mcpkit.server.request import Caller, Request, Result
 from mcpkit.support.endpoints import origin_of
-
-QUICK_RUNS = 100
 
 _BOTH = b"application/json, text/event-stream"
 
@@ -51,7 +49,7 @@ class App:
         self._paths = {self._path or "/", f"{self._path}/"}
         self._documents = auth._metadata_paths if auth else frozenset()
         self._methods = b"GET, POST, DELETE" if endpoint.legacy else b"POST"
-        self._routes = Routes(endpoint.registry.features["tools"])
+        self._routes = Routes(endpoint)
 
     @property
     def path(self) -> str:
@@ -94,8 +92,6 @@ class App:
         steps = self._serve(exchange) if hosting.on_asyncio else self._serve_in_scope(exchange)
         for signal in steps.__await__():  # Entered only if the request has to wait.
             hosting.waiting.add(exchange)
-            if exchange.route is not None:
-                exchange.route.quick_runs = -1
             try:
                 await exchange.carry_on(steps, signal)
             finally:
@@ -122,9 +118,7 @@ class App:
                 return await self._preflight(exchange)
             if not hosting.ready:
                 await hosting.start_unasked()
-            client, decoded = scope.get("client"), Headers()
-            decoded._raw = headers
-            caller = Caller(exchange, None, decoded, client[0] if client else None)
+            caller = HttpCaller(exchange)
             if self._auth is not None:
                 token = caller.headers.get("authorization")
                 try:
@@ -154,46 +148,34 @@ class App:
             modern = headers.get(b"mcp-protocol-version") == MODERN_HEADER
             if (not modern or message["method"] == "initialize") and self._is_legacy(message):
                 return await self._sessions.answer(exchange, message, caller)
-            request, route = self._routes.check(message, caller, headers)
-            if route.method == "subscriptions/listen":
-                return await self._listen(exchange, request, caller)
-            # A cancel scope cannot be put around work that has begun, so it is left out only for
-            # what has a long record of never waiting. If that waits after all, asyncio's own
-            # cancellation stands in, this once.
-            hosting.calls += 1
+            request, route = self._routes.check(message, caller, headers, modern)
             try:
-                if exchange.waited or route.quick_runs < 0:
-                    result = await exchange.stoppable(endpoint.handle, request)
-                elif route.quick_runs == QUICK_RUNS:
-                    exchange.route = route
-                    result = await endpoint.handle(request)
+                if route.instant is not None and not endpoint.middleware:
+                    # Nothing else runs before it ends, so it needs no place and no cancel scope.
+                    result = await route.instant.call(request, endpoint)
+                elif route.method == "subscriptions/listen":
+                    result = await self._listen(exchange, request, caller)
                 else:
-                    exchange.route = route
-                    route.quick_runs += 1
-                    result = await exchange.stoppable(endpoint.handle, request)
+                    hosting.calls += 1
+                    try:
+                        result = await exchange.stoppable(endpoint.handle, request)
+                    finally:
+                        hosting.calls -= 1
                 reply = endpoint.complete(request.id, result)
             except BaseException as error:
                 reply = self._recover(error, request)
-            finally:
-                hosting.calls -= 1
-                exchange.route = None
             await exchange.reply(reply)
         except Refusal as refusal:
             await exchange.refuse(self._under_mount(refusal, scope))
         except Interrupted:
             return None
 
-    async def _listen(self, exchange: Exchange, request: Request, caller: Caller) -> None:
+    async def _listen(self, exchange: Exchange, request: Request, caller: Caller) -> Result:
         """Listeners have a limit of their own, and do not count as calls."""
         binding.require_stream(exchange)
         self._hosting.listen_until(exchange, caller.end)
-        try:
-            with while_authorized(self._auth, caller, caller.end):
-                result = await exchange.stoppable(self._endpoint.handle, request)
-            reply = self._endpoint.complete(request.id, result)
-        except BaseException as error:
-            reply = self._recover(error, request)
-        await exchange.reply(reply)
+        with while_authorized(self._auth, caller, caller.end):
+            return await exchange.stoppable(self._endpoint.handle, request)
 
     def _under_mount(self, refusal: Refusal, scope: Scope) -> Refusal:
         """An app mounted below the root gets no well-known path, so its challenges name its own."""
@@ -208,7 +190,7 @@ class App:
         return refusal
 
     def _recover(self, error: BaseException, request: Request) -> bytes:
-        if isinstance(error, Interrupted):
+        if isinstance(error, Interrupted | Refusal):
             raise error
         if isinstance(outcome := self._endpoint.recover(error, request), ProtocolError):
             raise binding.refusal_for(outcome, self._auth)

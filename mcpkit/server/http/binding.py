@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from decimal import Decimal
 from functools import lru_cache
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from mcpkit.errors import ProtocolError
 from mcpkit.protocol.headers import NAME_PARAMS, argument_at, decode_value, header_params
@@ -20,6 +20,7 @@ from mcpkit.protocol.names import (
     UNSUPPORTED_VERSION,
     VERSION_KEY,
 )
+from mcpkit.server.dispatch import Dispatcher
 from mcpkit.server.feature import Feature
 from mcpkit.server.http.exchange import RETRY_SOON, Exchange, Refusal
 from mcpkit.server.request import Caller, Request
@@ -41,15 +42,13 @@ _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
 _MAX_ROUTES = 4096
 _MAX_ROUTE_BYTES = 512
 
-Tools: TypeAlias = dict[str, Feature]
-
 
 class Route:
     """A method and name, and the Mcp-Method and Mcp-Name headers that were found to agree."""
 
-    __slots__ = ("marks", "member", "method", "name", "quick_runs", "tool")
+    __slots__ = ("instant", "marks", "member", "method", "name", "tool")
 
-    def __init__(self, request: Request, headers: dict[bytes, bytes], tools: Tools) -> None:
+    def __init__(self, request: Request, headers: dict[bytes, bytes], endpoint: Dispatcher) -> None:
         self.method = request.method
         _agree(headers, "Mcp-Method", self.method)
         self.member = NAME_PARAMS.get(self.method)
@@ -58,21 +57,22 @@ class Route:
         self.name = name if type(name) is str else None
         if self.member:
             _agree(headers, "Mcp-Name", self.name, decoded=True)
-        self.tool = tools.get(self.name or "")
-        self.marks = _marks(self.tool) if self.tool and self.method == "tools/call" else []
-        # How often it has been served without waiting; -1 once it has waited.
-        self.quick_runs = 0
+        self.tool = endpoint.registry.features["tools"].get(self.name or "")
+        called = self.tool if self.method == "tools/call" else None
+        self.marks = _marks(called) if called else []
+        self.instant = called if called and endpoint.is_instant(called) else None
 
 
 class Routes:
     """Checks headers against bodies. Remembering what agreed spares the next request the work."""
 
-    def __init__(self, tools: Tools) -> None:
-        self._tools = tools
+    def __init__(self, endpoint: Dispatcher) -> None:
+        self._endpoint = endpoint
+        self._tools = endpoint.registry.features["tools"]
         self._known: dict[tuple[bytes | None, bytes | None], Route] = {}
 
     def check(
-        self, message: Json, caller: Caller, headers: dict[bytes, bytes]
+        self, message: Json, caller: Caller, headers: dict[bytes, bytes], version_agrees: bool
     ) -> tuple[Request, Route]:
         """Raises Refusal if the request is malformed, or its headers disagree with it."""
         try:
@@ -82,7 +82,7 @@ class Routes:
                 if error.code == UNSUPPORTED_VERSION:
                     _agree(headers, "MCP-Protocol-Version", message["params"]["_meta"][VERSION_KEY])
                 raise
-            if headers.get(b"mcp-protocol-version") != MODERN_HEADER:
+            if not version_agrees:
                 _agree(headers, "MCP-Protocol-Version", MODERN_VERSION)
             route = self._known.get(key := (headers.get(b"mcp-method"), headers.get(b"mcp-name")))
             if (
@@ -91,7 +91,7 @@ class Routes:
                 or (route.member and route.name != request.params.get(route.member))
                 or (route.name and route.tool is not self._tools.get(route.name))
             ):
-                route = Route(request, headers, self._tools)
+                route = Route(request, headers, self._endpoint)
                 if len(self._known) >= _MAX_ROUTES:
                     self._known.clear()
                 if sum(len(header or b"") for header in key) <= _MAX_ROUTE_BYTES:

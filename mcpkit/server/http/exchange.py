@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, MutableMapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import inf
 from time import monotonic
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import anyio
 
@@ -19,12 +19,10 @@ from mcpkit.errors import HttpError, ProtocolError
 from mcpkit.protocol.messages import RequestId, error_response
 from mcpkit.protocol.names import FORBIDDEN, INTERNAL_ERROR, INVALID_REQUEST
 from mcpkit.server.http.options import Settings
+from mcpkit.server.request import Caller
 from mcpkit.support.backend import declare_backend
 from mcpkit.support.eager import resume
 from mcpkit.support.loop import Background, Promise, asyncio_loop
-
-if TYPE_CHECKING:
-    from mcpkit.server.http.binding import Route
 
 T = TypeVar("T")
 Scope: TypeAlias = MutableMapping[str, Any]
@@ -71,9 +69,8 @@ class Interrupted(Exception):
 class Headers(Mapping[str, str]):
     """Decodes only the headers that someone asks for."""
 
-    # Set by the maker: a constructor written in Python would show in every request's cost.
-    __slots__ = ("_raw",)
-    _raw: dict[bytes, bytes]
+    def __init__(self, raw: dict[bytes, bytes]) -> None:
+        self._raw = raw
 
     def __getitem__(self, name: str) -> str:
         if (value := self._raw.get(name.lower().encode())) is None:
@@ -85,6 +82,22 @@ class Headers(Mapping[str, str]):
 
     def __len__(self) -> int:
         return len(self._raw)
+
+
+class HttpCaller(Caller):
+    """Works out its headers and address only for a request that needs them."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        self.outbox = self._exchange = exchange
+
+    @cached_property
+    def headers(self) -> Mapping[str, str]:  # type: ignore[override]
+        return Headers(self._exchange.headers)
+
+    @cached_property
+    def address(self) -> str | None:  # type: ignore[override]
+        client = self._exchange.scope.get("client")
+        return client[0] if client else None
 
 
 @lru_cache(maxsize=1024)
@@ -100,8 +113,6 @@ class Exchange:
     """Also the `Outbox` of its request. The defaults below spare the quick path their cost."""
 
     id: RequestId | None = None
-    # The route whose record of never waiting is at stake just now.
-    route: Route | None = None
     extra: HeaderPairs = ()
     takes_json = takes_stream = True
     # Whether a disconnect stops the work; and what ends a stream that has no end of its own.

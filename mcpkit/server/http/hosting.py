@@ -27,8 +27,8 @@ from mcpkit.support.loop import Background, asyncio_loop, threadsafe_caller
 log = logging.getLogger("mcpkit.http")
 
 _NO_LIFESPAN = (
-    "Use `server.asgi().attach(app)` in place of `app.mount(...)`: FastAPI and Starlette do not "
-    "run a mounted app's lifespan, and this server has one. "
+    "Use `server.asgi().attach(app)`, on the outermost app, in place of `app.mount(...)`: FastAPI "
+    "and Starlette do not run a mounted app's lifespan, and this server has one. "
     "In another framework, serve inside `async with mcp_app.lifespan():`."
 )
 # How long interrupted requests get to tidy up and say so.

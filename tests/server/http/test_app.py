@@ -14,10 +14,9 @@ from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
-from mcpkit import DefinitionError, Identity, Limits
+from mcpkit import DefinitionError, Identity, Limits, Server, ToolError
 from mcpkit.server.auth import Auth
 from mcpkit.server.http import expiry, records
-from mcpkit.server.http.app import QUICK_RUNS
 from tests.server.http.helpers import BASE, PROGRESS, call, handshake, legacy, modern, text
 from tests.server.http.sample import auth, build, header
 
@@ -77,15 +76,10 @@ async def test_calls_streams_and_deadlines():
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("was_quick", [False, True])
-async def test_a_disconnect_cancels(was_quick):
+async def test_a_disconnect_cancels():
     server, seen = build()
     app = server.asgi()
     async with app.lifespan(), anyio.create_task_group() as tasks:
-        if was_quick:
-            seen["released a"] = 1
-            for _ in range(QUICK_RUNS):
-                await Visit(app, call("hold", name="a")).run()
         visit = Visit(app, call("hold", name="b"))
         tasks.start_soon(visit.run)
         await until(lambda: seen["began b"])
@@ -95,22 +89,19 @@ async def test_a_disconnect_cancels(was_quick):
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("was_quick", [False, True])
-async def test_a_disconnect_respects_a_shield(was_quick):
+@pytest.mark.parametrize("quick_calls", [0, 150])
+async def test_a_disconnect_respects_a_shield(quick_calls):
     server, seen = build()
     app = server.asgi()
     async with app.lifespan(), anyio.create_task_group() as tasks:
-        if was_quick:  # Until a call that is still waiting showed otherwise.
-            seen["released quick"] = 1
-            for _ in range(QUICK_RUNS):
-                await Visit(app, call("hold", name="quick")).run()
-            tasks.start_soon(Visit(app, call("hold", name="slow")).run)
-            await until(lambda: seen["began slow"])
+        seen["released quick"] = 1
+        for _ in range(quick_calls):
+            await Visit(app, call("hold", name="quick")).run()
         visit = Visit(app, call("hold", name="a", shielded=True))
         visit.left.set()
         tasks.start_soon(visit.run)
         await until(lambda: any(exchange.gone for exchange in app._hosting.waiting))
-        seen["released a"] = seen["released slow"] = 1
+        seen["released a"] = 1
     assert seen["finished a"] == 1
 
 
@@ -231,12 +222,10 @@ async def test_what_is_held_for_a_question_ends_with_a_cancelled_call():
         await until(lambda: held.ended)
 
 
-def test_a_quick_call_makes_no_task_scope_or_timer(monkeypatch):
+def test_a_call_that_cannot_wait_makes_no_task_scope_or_timer(monkeypatch):
     async def main():
         app = build()[0].asgi()
         async with app.lifespan():
-            for _ in range(QUICK_RUNS):
-                await Visit(app, call("add", a=1, b=2)).run()
             visit, loop = Visit(app, call("add", a=2, b=2)), asyncio.get_running_loop()
             with monkeypatch.context() as patch:
                 for holder, name in (
@@ -248,6 +237,31 @@ def test_a_quick_call_makes_no_task_scope_or_timer(monkeypatch):
                 return await visit.run()
 
     assert json.loads(asyncio.run(main()).body)["result"]["structuredContent"] == 4
+
+
+@pytest.mark.anyio
+async def test_a_call_that_cannot_wait_still_meets_every_guard():
+    server = Server("guarded")
+
+    @server.tool
+    async def ping() -> int:
+        return 1
+
+    async def refuse(request, call_next):
+        raise ToolError("Not today.")
+
+    app = server.asgi()
+    async with app.lifespan():
+        assert b'"structuredContent":1' in (await Visit(app, call("ping")).run()).body
+        server.remove(ping)
+        assert b"Unknown tool" in (await Visit(app, call("ping")).run()).body
+        server.tool(scopes="admin")(ping)
+        assert (await Visit(app, call("ping")).run()).status == 403
+        server.remove(ping)
+        server.tool(ping)
+        assert b'"structuredContent":1' in (await Visit(app, call("ping")).run()).body
+        server.use(refuse)
+        assert b"Not today." in (await Visit(app, call("ping")).run()).body
 
 
 def client_of(app):
