@@ -71,6 +71,8 @@ class Mark(NamedTuple):
     options: Mapping[str, Any]
     # The locals around the definition, which postponed annotations may name.
     names: Mapping[str, Any]
+    # Whether the options are one server's, as opposed to the function's wherever it is served.
+    by_server: bool = False
 
 
 @overload
@@ -112,13 +114,18 @@ def decorate(kind: Kind, fn: Any, options: Mapping[str, Any], then: Register | N
         if option not in _OPTIONS[kind]:
             cure = suggestion(option, _OPTIONS[kind]) or f" It has {sorted(_OPTIONS[kind])}."
             raise DefinitionError(f"@{kind} has no option {option!r}.{cure}")
+    if isinstance(scopes := options.get("scopes"), Iterator):  # A second server would get none.
+        options = {**options, "scopes": tuple(scopes)}
     if fn is None:
         return lambda fn: decorate(kind, fn, options, then)
     target = fn.__func__ if isinstance(fn, staticmethod | classmethod) else fn
     if not callable(target):
         cure = f"Write @{kind}(name={fn!r})." if isinstance(fn, str) else "Put it on a function."
         raise DefinitionError(f"@{kind} was given a {type(fn).__name__}. {cure}")
-    mark = Mark(kind, options, enclosing_names(target))
+    mark = Mark(kind, options, enclosing_names(target), then is not None)
+    if then is not None and (own := _own_mark(target, mark)):
+        then(target, Mark(kind, {**own.options, **options}, {**own.names, **mark.names}))
+        return fn
     kept = [old for old in _marks(target) if _slot(old) != _slot(mark)]
     try:
         setattr(target, _MARKS, (*kept, mark))
@@ -130,6 +137,12 @@ def decorate(kind: Kind, fn: Any, options: Mapping[str, Any], then: Register | N
     if then is not None:
         then(target, mark)
     return fn
+
+
+def _own_mark(fn: Any, new: Mark) -> Mark | None:
+    """The function's mark that `new` builds on, so that adding it drops none of its guards."""
+    own = [mark for mark in _marks(fn) if mark.kind == new.kind and not mark.by_server]
+    return next((mark for mark in own if _slot(mark) == _slot(new)), own[0] if own else None)
 
 
 def _slot(mark: Mark) -> tuple[Any, ...]:

@@ -91,6 +91,11 @@ class Server:
                 raise ValueError("it needs a name and a version that are strings")
             if not isinstance(store, str | None):
                 raise ValueError("its store must be a URL, such as sqlite:///store.db")
+            if not isinstance(limits, Limits | None):
+                raise ValueError("its limits must be a Limits, such as Limits(page_size=50)")
+            keys = [state_key] if isinstance(state_key, str) else state_key or ()
+            if not (isinstance(keys, Sequence) and all(isinstance(key, str) for key in keys)):
+                raise ValueError("its state_key must be text, such as secrets.token_urlsafe(32)")
             hints = cache_hints(ttl_ms, cache_scope)
         except ValueError as error:
             raise DefinitionError(f"Cannot make the server {name!r}: {error}.") from None
@@ -190,7 +195,7 @@ class Server:
 
     def resource_updated(self, uri: str) -> None:
         """Tell the clients that follow `uri` to read it again. Any thread may call this."""
-        self._dispatcher.changes.publish((RESOURCE_UPDATED, uri))
+        self._dispatcher.changes.publish((RESOURCE_UPDATED, str(uri)))
 
     def resources_changed(self) -> None:
         """Tell clients that a `listing=` function would now name other resources."""

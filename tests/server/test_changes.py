@@ -1,5 +1,6 @@
 import anyio
 import pytest
+from pydantic import AnyUrl
 
 from mcpkit import Limits, resource, tool
 from tests.server.wire import cancel, modern, server_with, wire
@@ -26,7 +27,7 @@ async def test_a_listener_hears_only_what_it_asked_for_until_a_graceful_end():
         assert agreed["params"] == {"_meta": {SUBSCRIPTION: "l"}, "notifications": wanted}
         server.add(resource("n://2")(lambda: ""))
         server.resource_updated("n://2")
-        await anyio.to_thread.run_sync(server.resource_updated, "n://1")
+        await anyio.to_thread.run_sync(server.resource_updated, AnyUrl("n://1"))
         assert (await client.receive())["params"] == {"_meta": {SUBSCRIPTION: "l"}, "uri": "n://1"}
         for change, names in (
             (lambda: server.add(tool(lambda: 1, name="second")), ["first", "second"]),

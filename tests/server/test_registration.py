@@ -254,3 +254,26 @@ async def test_hints_titles_icons_and_meta_are_published():
             "icons": [{"src": "data:,", "sizes": ["any"]}],
             "_meta": {"com.example/k": 1},
         }
+
+
+@pytest.mark.anyio
+async def test_adding_a_marked_function_keeps_its_options_on_every_server():
+    @tool(scopes=(scope for scope in ["admin"]), read_only=True)
+    def guarded() -> int:
+        return 1
+
+    added, renamed = server_with(guarded), Server("other")
+    renamed.tool(guarded, name="alias")
+    for server, name in (added, "guarded"), (renamed, "alias"), (server_with(guarded), "guarded"):
+        async with wire(server) as client:
+            error = await client.error("tools/call", name=name)
+            assert error["data"] == {"requiredScopes": ["admin"]}
+
+
+@pytest.mark.parametrize(
+    "options", [{"state_key": b"k" * 32}, {"state_key": [1]}, {"limits": {"page_size": 1}}]
+)
+def test_a_server_option_of_the_wrong_type_is_named_but_not_shown(options):
+    with pytest.raises(DefinitionError, match=f"its {next(iter(options))} must be") as caught:
+        Server("s", **options)
+    assert "kkk" not in str(caught.value)
