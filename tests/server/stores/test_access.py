@@ -1,4 +1,5 @@
 import threading
+from functools import partial
 
 import anyio
 import pytest
@@ -80,3 +81,20 @@ async def test_while_the_store_hangs_one_call_waits_and_the_rest_fail_at_once(mo
             group.start_soon(store.put, key, b"v", 99)
     assert await store.get("c") == b"v"
     await store.close()
+
+
+async def test_each_cause_of_an_outage_is_logged_once_and_then_its_end(monkeypatch, caplog):
+    store = access.StoreAccess(None, "s")
+
+    def refuse(cause, _):
+        raise StoreError(cause)
+
+    monkeypatch.setattr(access, "CALM_SECONDS", 999)
+    for cause in ("full", "full", "gone"):
+        with pytest.raises(StoreError):
+            await store.call(partial(refuse, cause))
+        await store.get("k")
+    monkeypatch.setattr(access, "CALM_SECONDS", -1)
+    await store.get("k")
+    await store.close()
+    assert [message.split()[-1] for message in caplog.messages] == ["full", "gone", "again"]

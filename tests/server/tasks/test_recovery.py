@@ -171,8 +171,9 @@ async def orphan(server):
     return fields["id"]
 
 
-async def test_a_death_is_noticed_although_the_bus_is_refused(tmp_path, caplog):
+async def test_a_death_is_noticed_although_the_bus_is_refused(tmp_path, caplog, monkeypatch):
     """A user of Redis 7 has no channels unless it is given them."""
+    monkeypatch.setattr("mcpkit.server.stores.access.CALM_SECONDS", 999)
     with Redis(tmp_path, "--user", "app", "on", ">word", "~*", "+@all") as redis:
         url = f"redis://app:word@127.0.0.1:{redis.port}"
         server = server_with(holder("a", []), limits=Limits(task_lease=2), store=url)
