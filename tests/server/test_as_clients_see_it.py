@@ -1,12 +1,14 @@
 """What is published and what is logged, seen through a client."""
 
+import sqlite3
 import sys
+from contextlib import closing
 from typing import Annotated, Literal
 
 import pytest
 from pydantic import BaseModel, Field, computed_field
 
-from mcpkit import Server, SyncClient, tool
+from mcpkit import Context, DefinitionError, Server, SyncClient, tool
 from tests.server.wire import Process, modern, server_with, text
 
 
@@ -119,3 +121,28 @@ def test_with_no_logging_set_up_a_crash_is_a_traceback_on_stderr_and_nothing_on_
     assert "hunter2" not in repr([results, refusal])
     assert server.stderr.count(", in connect\n") == 3
     assert server.stderr.count("OSError: db://app:hunter2@db") == 3
+
+
+def test_the_log_names_the_cure_for_sqlite_on_the_wrong_thread(caplog):
+    def lifespan():
+        with closing(sqlite3.connect(":memory:")) as db:
+            yield db
+
+    def query(ctx: Context) -> None:
+        ctx.lifespan.execute("SELECT 1")
+
+    with SyncClient(server_with(query, lifespan=lifespan)) as client:
+        assert client.call_tool("query").is_error
+    assert "Pass thread=False" in caplog.text
+
+
+def test_a_local_model_that_is_out_of_reach_is_refused_with_a_cure_that_fits():
+    def factory():
+        class Local(BaseModel): ...
+
+        def take(value: "Local"): ...
+
+        return take
+
+    with pytest.raises(DefinitionError, match=r"take\(\).*'value'.*'Local'.*module level"):
+        server_with(factory())

@@ -1,4 +1,4 @@
-"""The checks of Host and Origin go wherever the app goes."""
+"""The app inside other apps: its checks go with it, and a wrong set-up is explained."""
 
 import pytest
 from fastapi import FastAPI
@@ -39,3 +39,9 @@ def test_a_stranger_is_refused_until_the_advice_is_taken(embed, headers, public)
     assert refused.status_code == 403
     assert f"public=[{public!r}]" in refused.json()["error"]["message"]
     assert post(public=[public]).json()["result"]["structuredContent"] == 3
+
+
+def test_attaching_to_an_inner_app_says_which_app_to_use():
+    (outer := FastAPI()).mount("/", attached(build()[0].asgi()))
+    with TestClient(outer, base_url="http://localhost") as http:
+        assert "on the outermost app" in http.post("/mcp", **call("state")).text
