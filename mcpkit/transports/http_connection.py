@@ -1,9 +1,13 @@
-"""uvicorn's connection for httptools, with the bounds that its connection for h11 has."""
+"""uvicorn's connection for httptools, with the bounds of its h11 one, and less work a request."""
 
 from __future__ import annotations
 
+from typing import Any
+
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+
+from mcpkit.transports.base import SEND_JSON
 
 MAX_HEAD_BYTES = 64 * 1024
 MAX_PIPELINED = 32
@@ -20,6 +24,9 @@ class Connection(HttpToolsProtocol):
     _room = MAX_HEAD_BYTES
     # Unanswered requests before the newest, which is the only one that uvicorn keeps informed.
     _earlier: tuple[RequestResponseCycle, ...] = ()
+    # uvicorn's own headers, which it replaces each second, and a response's start that has them.
+    _defaults: object = None
+    _json_head = b""
 
     def data_received(self, data: bytes) -> None:
         while data:
@@ -59,7 +66,33 @@ class Connection(HttpToolsProtocol):
             self._earlier = tuple(each for each in cycles if not each.response_complete)
             if len(self._earlier) >= MAX_PIPELINED:
                 raise OverflowError  # The only way to stop the parser.
+        # Only a forwarded request pays for uvicorn's reading of proxy headers.
+        config: Any = self.config
+        self.app = config.app
+        for name, _ in self.headers:
+            if name == b"x-forwarded-for":
+                self.app = config.loaded_app
+        if self.parser.should_keep_alive():
+            self.scope[SEND_JSON] = self._send_json  # type: ignore[literal-required]
         HttpToolsProtocol.on_headers_complete(self)
+
+    def _send_json(self, scope: object, body: bytes) -> bool:
+        """Write a whole 200 response. False leaves an unusual case to ASGI's two messages."""
+        cycle = self.cycle
+        usual = cycle.scope is scope and cycle.keep_alive
+        if not usual or cycle.disconnected or self.flow.write_paused or self.transport.is_closing():
+            return False
+        if self._defaults is not cycle.default_headers:
+            self._defaults = cycle.default_headers
+            fields = b"".join(b"%b: %b\r\n" % pair for pair in cycle.default_headers)
+            self._json_head = (
+                b"HTTP/1.1 200 OK\r\n%bcontent-type: application/json\r\ncontent-length: " % fields
+            )
+        self.transport.write(b"%b%d\r\n\r\n%b" % (self._json_head, len(body), body))
+        cycle.response_started = cycle.response_complete = True
+        cycle.message_event.set()
+        self.on_response_complete()
+        return True
 
     def on_body(self, body: bytes) -> None:
         self._room = MAX_HEAD_BYTES

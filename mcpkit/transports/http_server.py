@@ -89,14 +89,6 @@ def _configured(app: Callable[..., Awaitable[None]]) -> uvicorn.Config:
         timeout_keep_alive=IDLE_SECONDS,
     )
     config.load()
-    behind_proxy = config.loaded_app
-
-    def route(scope: Any, receive: object, send: object) -> Awaitable[None]:
-        """Only a forwarded request pays for uvicorn's reading of proxy headers."""
-        forwarded = b"x-forwarded-for" in dict(scope["headers"])
-        return (behind_proxy if forwarded else app)(scope, receive, send)
-
-    config.loaded_app = route
     return config
 
 

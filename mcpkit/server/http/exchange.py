@@ -23,6 +23,7 @@ from mcpkit.server.request import Caller
 from mcpkit.support.backend import declare_backend
 from mcpkit.support.eager import resume
 from mcpkit.support.loop import Background, Promise, asyncio_loop
+from mcpkit.transports.base import SEND_JSON
 
 T = TypeVar("T")
 Scope: TypeAlias = MutableMapping[str, Any]
@@ -105,6 +106,11 @@ def _length(size: int) -> tuple[bytes, bytes]:
     return b"content-length", b"%d" % size
 
 
+def _too_large(limit: int) -> Refusal:
+    cure = "Send less, or raise the server's max_message_bytes."
+    return Refusal(413, f"The message is larger than {limit:,} bytes. {cure}")
+
+
 def event(message: bytes) -> bytes:
     return b"event: message\ndata: %b\n\n" % message
 
@@ -151,29 +157,26 @@ class Exchange:
     async def body(self, limit: int) -> bytes:
         # A short length is not worth parsing: the body is measured in any case.
         declared = self.headers.get(b"content-length", b"")
-        size = int(declared[:20]) if len(declared) > 4 and declared.isdigit() else 0
-        earlier = None
-        while size <= limit:
-            part = await self._receive()
-            if part["type"] != "http.request":
-                self.gone = True
-                raise Interrupted
-            data: bytes = part.get("body", b"")
-            if (more := part.get("more_body")) or earlier is not None:
-                earlier = earlier or bytearray()
-                earlier += data
-            size = len(earlier or data)
-            if size <= limit and not more:
-                self._body_read = True
-                if self._watcher is not None:
-                    self._watcher.cancel()
-                    self._attend()
-                return bytes(earlier) if earlier else data
-        raise Refusal(
-            413,
-            f"The message is larger than {limit:,} bytes. "
-            "Send less, or raise the server's max_message_bytes.",
-        )
+        if len(declared) > 4 and declared.isdigit() and int(declared[:20]) > limit:
+            raise _too_large(limit)
+        part = await self._receive()
+        data: bytes = part.get("body", b"")
+        if part.get("more_body"):
+            whole = bytearray(data)
+            while part.get("more_body") and len(whole) <= limit:
+                part = await self._receive()
+                whole += part.get("body", b"")
+            data = bytes(whole)
+        if part["type"] != "http.request":
+            self.gone = True
+            raise Interrupted
+        if len(data) > limit:
+            raise _too_large(limit)
+        self._body_read = True
+        if self._watcher is not None:
+            self._watcher.cancel()
+            self._attend()
+        return data
 
     async def carry_on(self, steps: Coroutine[Any, Any, None], signal: object) -> None:
         """Finish `steps`, which have had to wait for `signal`."""
@@ -346,9 +349,14 @@ class Exchange:
         self._replied = True
         if self.gone:
             return
-        pairs = [_JSON, _length(len(body))] if body else [_length(0)]
-        if headers or self.extra:
-            pairs += self.extra + headers
+        headers = self.extra + headers
+        if (
+            SEND_JSON in self.scope
+            and (status == 200 and body and self._body_read and not headers)
+            and self.scope[SEND_JSON](self.scope, body)
+        ):
+            return
+        pairs = [_JSON, _length(len(body)), *headers] if body else [_length(0), *headers]
         try:
             await self._send({"type": "http.response.start", "status": status, "headers": pairs})
             await self._send({"type": "http.response.body", "body": body})

@@ -1,6 +1,7 @@
 """What `run("http")` does about the bytes on a connection, before they are a request."""
 
 import json
+import re
 import socket
 import sys
 from contextlib import suppress
@@ -90,6 +91,39 @@ def test_pipelined_requests_are_answered(url):
     with connect(url) as connection:
         connection.sendall(HEALTH * (MAX_PIPELINED - 1) + HEALTH[:-2] + b"connection:close\r\n\r\n")
         assert rest_of(connection).count(b"200 OK") == MAX_PIPELINED
+
+
+def test_a_reply_has_the_same_bytes_however_it_is_written(url):
+    """Only the last of these is written at once: the others have a request behind them."""
+    with connect(url) as connection:
+        connection.sendall(wire(call("add", a=1, b=2)) * 3)
+        data = b""
+        while data.count(b"HTTP/1.1") < 3 or not data.endswith(b"}"):
+            data += connection.recv(1 << 16)
+    replies = re.sub(rb"date: [^\r]+ GMT", b"date", data).split(b"HTTP/1.1 200 OK\r\ndate\r\n")
+    assert replies == [b"", *[replies[1]] * 3]
+    assert b'"structuredContent":3' in replies[1]
+
+
+def test_the_date_moves_on_within_a_connection(url):
+    def date():
+        connection.sendall(wire(call("add", a=1, b=2)))
+        response = HTTPResponse(connection)
+        response.begin()
+        response.read()
+        return response.headers["date"]
+
+    with connect(url) as connection:
+        first = date()
+        until(lambda: date() != first)
+
+
+def test_a_call_can_ask_for_its_connection_to_close(url):
+    with connect(url) as connection:
+        connection.sendall(wire(call("add", {"connection": "close"}, a=1, b=2)))
+        head, _, body = rest_of(connection).partition(b"\r\n\r\n")
+    assert b"connection: close" in head
+    assert json.loads(body)["result"]["structuredContent"] == 3
 
 
 def test_pipelined_requests_are_bounded(url):
