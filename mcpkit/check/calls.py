@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcpkit.check.probe import Probe
-from mcpkit.protocol.content import content_from_wire, optional
+from mcpkit.protocol.content import content_from_wire
 from mcpkit.protocol.headers import argument_at, encode_value, header_params
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.protocol.names import MISSING_CAPABILITY
 from mcpkit.support.text import quoted, suggestion
 

@@ -8,8 +8,7 @@ from mcpkit.check.probe import EVERY_CAPABILITY, KINDS, Lists, Probe, greeting, 
 from mcpkit.check.report import Report
 from mcpkit.check.wire import Reply
 from mcpkit.errors import McpkitError
-from mcpkit.protocol.content import optional
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.protocol.names import (
     CAPABILITIES_KEY,
     HEADER_MISMATCH,

@@ -12,8 +12,7 @@ from mcpkit.check.wire import Reply, Wire
 from mcpkit.client.cache import CACHEABLE
 from mcpkit.client.client import MAX_PAGES
 from mcpkit.errors import McpkitError, RequestTimeoutError
-from mcpkit.protocol.content import optional
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.protocol.names import (
     CAPABILITIES_KEY,
     CLIENT_INFO_KEY,

@@ -11,9 +11,8 @@ from mcpkit.check.report import Report
 from mcpkit.host.naming import MAX_LENGTH, Namer, digest
 from mcpkit.host.schemas import alternatives, properties
 from mcpkit.host.tools import estimate_tokens
-from mcpkit.protocol.content import optional
 from mcpkit.protocol.headers import header_params
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.support.text import quoted
 
 MAX_TOOL_TOKENS = 2000

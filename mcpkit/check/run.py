@@ -19,8 +19,7 @@ from mcpkit.check.wire import ConnectionWire, Reply, Wire
 from mcpkit.client.settings import Settings
 from mcpkit.errors import AuthError, ConfigError, HttpError, McpkitError, TransportError
 from mcpkit.host.secrets import is_remote
-from mcpkit.protocol.content import optional
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.protocol.names import CAPABILITIES_KEY, LEGACY_VERSIONS, MODERN_VERSION
 from mcpkit.support.text import quoted, shorten
 from mcpkit.transports.config import ServerConfig

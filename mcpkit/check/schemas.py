@@ -9,8 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from mcpkit.host.schemas import properties
-from mcpkit.protocol.content import optional
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.protocol.schemas import json_types, subschemas
 from mcpkit.support.text import quoted, shorten
 

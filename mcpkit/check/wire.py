@@ -14,8 +14,7 @@ import anyio
 from mcpkit.check.report import Report
 from mcpkit.errors import McpkitError, RequestTimeoutError, TransportError
 from mcpkit.plugin.manager import plugins
-from mcpkit.protocol.content import optional
-from mcpkit.protocol.messages import Json, MessageError, RequestId, decode
+from mcpkit.protocol.messages import Json, MessageError, RequestId, decode, optional
 from mcpkit.protocol.names import METHOD_NOT_FOUND
 from mcpkit.support.text import quoted
 from mcpkit.transports.config import ServerConfig

@@ -19,7 +19,7 @@ from mcpkit.host import Host
 from mcpkit.host.commands import COMMANDS
 from mcpkit.host.redaction import is_secret_name
 from mcpkit.host.schemas import portable, properties
-from mcpkit.protocol.content import optional
+from mcpkit.protocol.messages import optional
 from mcpkit.support.files import editing_state, read_state, state_dir
 from mcpkit.support.text import printable, shorten
 

@@ -16,8 +16,7 @@ from mcpkit.cli.values import convert
 from mcpkit.client import LogMessage, Progress, Question
 from mcpkit.client.types import Answer
 from mcpkit.host.schemas import properties, required
-from mcpkit.protocol.content import optional
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.support.text import printable, shorten
 
 _status_width = 0

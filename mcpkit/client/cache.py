@@ -6,8 +6,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from mcpkit.client.types import Change
-from mcpkit.protocol.content import optional
-from mcpkit.protocol.messages import Json, decode, encode
+from mcpkit.protocol.messages import Json, decode, encode, optional
 from mcpkit.transports.connection import encode_outgoing
 
 MAX_ENTRIES = 1000

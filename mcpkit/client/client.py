@@ -16,8 +16,8 @@ from mcpkit.client.settings import ClientOptions, Settings, Target, checked
 from mcpkit.client.tasks import Follower
 from mcpkit.client.types import CallNext, CallOptions, Middleware, Request, Task
 from mcpkit.errors import McpkitError, ProtocolError, RequestTimeoutError, TransportError
-from mcpkit.protocol.content import ResourceContents, ToolResult, contents_from_wire, optional
-from mcpkit.protocol.messages import Json, decode
+from mcpkit.protocol.content import ResourceContents, ToolResult, contents_from_wire
+from mcpkit.protocol.messages import Json, decode, optional
 from mcpkit.protocol.names import HEADER_MISMATCH, INVALID_PARAMS, METHOD_NOT_FOUND
 from mcpkit.support.text import quoted
 from mcpkit.transports.connection import encode_outgoing, undelivered

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mcpkit.client.eras import Era, Legacy, Modern, no_common_version
 from mcpkit.client.session import Call, Session
 from mcpkit.errors import HttpError, ProtocolError, TransportError
-from mcpkit.protocol.content import optional
+from mcpkit.protocol.messages import optional
 from mcpkit.protocol.names import (
     HEADER_MISMATCH,
     LEGACY_VERSIONS,

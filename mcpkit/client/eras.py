@@ -12,8 +12,7 @@ import anyio
 from mcpkit.client.session import Call, Session
 from mcpkit.client.types import CallOptions, Change, Request, ServerInfo
 from mcpkit.errors import McpkitError, ProtocolError
-from mcpkit.protocol.content import optional
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.protocol.names import (
     CAPABILITIES_KEY,
     CLIENT_INFO_KEY,

@@ -9,8 +9,8 @@ from typing import Any
 
 from mcpkit.client.types import Defaults, Question
 from mcpkit.errors import ConfigError, McpkitError, ProtocolError
-from mcpkit.protocol.content import as_block, optional
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.content import as_block
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.protocol.names import METHOD_NOT_FOUND
 from mcpkit.support.text import quoted
 

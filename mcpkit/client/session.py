@@ -16,8 +16,7 @@ from mcpkit.client.callbacks import MAX_QUEUED_EVENTS, Callback, Callbacks, noti
 from mcpkit.client.inputs import ANSWERERS, Inputs
 from mcpkit.client.types import CallOptions, LogMessage, Progress
 from mcpkit.errors import McpkitError, ProtocolError, RequestTimeoutError, TransportError
-from mcpkit.protocol.content import optional
-from mcpkit.protocol.messages import Json, RequestId, error_object
+from mcpkit.protocol.messages import Json, RequestId, error_object, optional
 from mcpkit.protocol.names import BUSY, INTERNAL_ERROR
 from mcpkit.support.clock import Clock, Timer
 from mcpkit.support.loop import Background, Waiter, waiter_factory, wake, wake_now

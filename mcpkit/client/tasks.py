@@ -12,8 +12,7 @@ from mcpkit.client.callbacks import notify
 from mcpkit.client.session import Session, error_from_wire
 from mcpkit.client.types import CallOptions, Progress
 from mcpkit.errors import HttpError, McpkitError, ProtocolError, RequestTimeoutError, TransportError
-from mcpkit.protocol.content import optional
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.protocol.names import BUSY, INTERNAL_ERROR
 from mcpkit.support.text import quoted
 

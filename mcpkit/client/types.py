@@ -14,9 +14,8 @@ from mcpkit.protocol.content import (
     ToolResult,
     content_from_wire,
     icons_from_wire,
-    optional,
 )
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.support.text import quoted
 from mcpkit.transports.config import ServerConfig
 from mcpkit.transports.connection import MAX_WARNINGS, log

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from mcpkit.errors import ConfigError
 from mcpkit.host import schemas
-from mcpkit.protocol.content import Image, present
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.content import Image
+from mcpkit.protocol.messages import Json, present
 from mcpkit.support.text import quoted
 
 if TYPE_CHECKING:

@@ -12,8 +12,7 @@ import re
 from hashlib import sha256
 from pathlib import Path
 
-from mcpkit.protocol.content import optional
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.support.files import state_dir
 from mcpkit.transports.config import ServerConfig
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from mcpkit.protocol.content import optional
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.protocol.schemas import json_types, map_subschemas, resolve, subschemas
 
 _UNIONS = ("allOf", "anyOf", "oneOf")

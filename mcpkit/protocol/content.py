@@ -11,14 +11,9 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional, present
 from mcpkit.protocol.names import Role
 from mcpkit.support.text import quoted
-
-
-def present(**members: Any) -> Json:
-    """A wire object without the members that are None."""
-    return {key: value for key, value in members.items() if value is not None}
 
 
 def annotations_to_wire(
@@ -203,12 +198,6 @@ def _required(value: Any, name: str) -> str:
     if not isinstance(value, str):
         raise ValueError(f"{name} must be a string")
     return value
-
-
-def optional(wire: Json, key: str, kind: type | tuple[type, ...]) -> Any:
-    """An optional member; one of the wrong type counts as absent."""
-    value = wire.get(key)
-    return value if isinstance(value, kind) else None
 
 
 def icons_from_wire(wire: Json) -> list[Icon]:

@@ -34,6 +34,17 @@ class MessageError(ProtocolError):
         self.id = id
 
 
+def present(**members: Any) -> Json:
+    """A wire object without the members that are None."""
+    return {key: value for key, value in members.items() if value is not None}
+
+
+def optional(wire: Json, key: str, kind: type | tuple[type, ...]) -> Any:
+    """An optional member; one of the wrong type counts as absent."""
+    value = wire.get(key)
+    return value if isinstance(value, kind) else None
+
+
 def encode(value: Any) -> bytes:
     """Compact JSON on one line. Raises ValueError for what JSON cannot hold."""
     return finite(to_json(value))

@@ -8,8 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TypeAlias
 
 from mcpkit.errors import ProtocolError
-from mcpkit.protocol.content import present
-from mcpkit.protocol.messages import Json, notification
+from mcpkit.protocol.messages import Json, notification, present
 from mcpkit.protocol.names import BUSY
 from mcpkit.support.loop import Promise, threadsafe_caller
 

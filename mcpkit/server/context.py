@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, overload
 import anyio
 from typing_extensions import TypeVar
 
-from mcpkit.protocol.content import Message, present
-from mcpkit.protocol.messages import Json, RequestId, notification
+from mcpkit.protocol.content import Message
+from mcpkit.protocol.messages import Json, RequestId, notification, present
 from mcpkit.protocol.names import LOG_LEVEL_KEY, LOG_LEVELS, LogLevel
 from mcpkit.support.backend import declare_backend
 from mcpkit.support.loop import threadsafe_caller

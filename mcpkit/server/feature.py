@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import anyio
 
 from mcpkit.errors import ProtocolError, ToolError
-from mcpkit.protocol.content import present
-from mcpkit.protocol.messages import Json, decode, encode
+from mcpkit.protocol.messages import Json, decode, encode, present
 from mcpkit.protocol.names import BUSY, INTERNAL_ERROR
 from mcpkit.server.context import Context
 from mcpkit.server.decorators import Mark

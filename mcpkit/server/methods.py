@@ -8,8 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from mcpkit.errors import ProtocolError
-from mcpkit.protocol.content import present
-from mcpkit.protocol.messages import Json, notification
+from mcpkit.protocol.messages import Json, notification, present
 from mcpkit.protocol.names import (
     FORBIDDEN,
     LIST_CHANGES,

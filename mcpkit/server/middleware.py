@@ -14,8 +14,7 @@ from collections.abc import Callable, Hashable
 from datetime import UTC, datetime
 
 from mcpkit.errors import DefinitionError, ProtocolError, ToolError
-from mcpkit.protocol.content import present
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, present
 from mcpkit.protocol.names import BUSY
 from mcpkit.server.feature import is_cancellation
 from mcpkit.server.request import CallNext, Request, principal

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from mcpkit.protocol.content import Message, content_from_wire, present
+from mcpkit.protocol.content import Message, content_from_wire
+from mcpkit.protocol.messages import present
 from mcpkit.server.arguments import ArgumentError
 from mcpkit.server.completions import TextFeature
 from mcpkit.server.decorators import Mark

@@ -8,8 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mcpkit.errors import ProtocolError, ResourceNotFoundError
-from mcpkit.protocol.content import ResourceContents, ResourceLink, annotations_to_wire, present
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.content import ResourceContents, ResourceLink, annotations_to_wire
+from mcpkit.protocol.messages import Json, present
 from mcpkit.protocol.uritemplate import UriTemplate
 from mcpkit.server.arguments import ArgumentError
 from mcpkit.server.completions import TextFeature, without_questions

@@ -9,8 +9,8 @@ from typing import Any, get_args, get_origin
 from pydantic_core import SchemaSerializer, SchemaValidator, from_json, to_json
 
 from mcpkit.errors import ProtocolError, ToolError
-from mcpkit.protocol.content import Block, ResourceContents, ToolResult, as_block, present
-from mcpkit.protocol.messages import Json, encode, finite
+from mcpkit.protocol.content import Block, ResourceContents, ToolResult, as_block
+from mcpkit.protocol.messages import Json, encode, finite, present
 from mcpkit.protocol.schemas import json_types, subschemas
 from mcpkit.server.arguments import first_sentence
 from mcpkit.server.output_check import core_schema, output_validator

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 from mcpkit.errors import DefinitionError
 from mcpkit.plugin.manager import plugins
-from mcpkit.protocol.content import Icon, present
+from mcpkit.protocol.content import Icon
+from mcpkit.protocol.messages import present
 from mcpkit.protocol.names import LIST_CHANGES, RESOURCE_UPDATED, CacheScope
 from mcpkit.server.decorators import (
     Mark,

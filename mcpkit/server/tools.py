@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from mcpkit.errors import ProtocolError
-from mcpkit.protocol.content import present
 from mcpkit.protocol.headers import header_params
+from mcpkit.protocol.messages import present
 from mcpkit.server.arguments import ArgumentError, Arguments, TypedArguments
 from mcpkit.server.decorators import Mark
 from mcpkit.server.feature import FunctionFeature, report_crash

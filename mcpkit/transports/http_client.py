@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from mcpkit.errors import HttpError, McpkitError, TransportError
-from mcpkit.protocol.content import optional
 from mcpkit.protocol.headers import (
     NAME_PARAMS,
     HeaderParams,
@@ -18,7 +17,15 @@ from mcpkit.protocol.headers import (
     encode_value,
     header_params,
 )
-from mcpkit.protocol.messages import EDGE_BYTES, Json, MessageError, RequestId, decode, find_id
+from mcpkit.protocol.messages import (
+    EDGE_BYTES,
+    Json,
+    MessageError,
+    RequestId,
+    decode,
+    find_id,
+    optional,
+)
 from mcpkit.protocol.names import (
     HEADER_MISMATCH,
     LEGACY_VERSIONS,

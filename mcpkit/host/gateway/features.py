@@ -9,8 +9,8 @@ from mcpkit.client.types import tool_result
 from mcpkit.errors import ProtocolError, ToolError
 from mcpkit.host.results import capped, display_text
 from mcpkit.host.tools import HostTool, Tools, parsed_arguments
-from mcpkit.protocol.content import content_from_wire, optional
-from mcpkit.protocol.messages import Json, encode
+from mcpkit.protocol.content import content_from_wire
+from mcpkit.protocol.messages import Json, encode, optional
 from mcpkit.protocol.names import INVALID_PARAMS
 from mcpkit.server.feature import Feature, Listing
 from mcpkit.server.request import Request, Result, member

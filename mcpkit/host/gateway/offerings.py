@@ -19,8 +19,7 @@ from mcpkit.host.link import Link
 from mcpkit.host.naming import unused
 from mcpkit.host.redaction import log
 from mcpkit.protocol import names
-from mcpkit.protocol.content import optional
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.server import changes
 from mcpkit.server.dispatch import Dispatcher
 from mcpkit.server.request import Request

@@ -12,8 +12,7 @@ from mcpkit.host.gateway.held import HeldCall, HeldCalls, binding
 from mcpkit.host.gateway.replies import LogRoute, caller_of, send_progress
 from mcpkit.host.link import Link
 from mcpkit.protocol import names
-from mcpkit.protocol.content import optional, present
-from mcpkit.protocol.messages import Json, encode
+from mcpkit.protocol.messages import Json, encode, optional, present
 from mcpkit.server.dispatch import Dispatcher
 from mcpkit.server.request import Request, invalid_params, member, principal
 

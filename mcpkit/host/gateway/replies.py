@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from mcpkit.client import LogMessage, Progress
 from mcpkit.host.redaction import Redactor
-from mcpkit.protocol.content import present
-from mcpkit.protocol.messages import notification
+from mcpkit.protocol.messages import notification, present
 from mcpkit.protocol.names import LOG_LEVELS
 from mcpkit.server.request import Request, principal
 from mcpkit.transports.base import Outbox

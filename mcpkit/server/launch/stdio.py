@@ -12,8 +12,15 @@ from contextlib import suppress
 from typing import IO
 
 from mcpkit.errors import McpkitError, ProtocolError
-from mcpkit.protocol.content import present
-from mcpkit.protocol.messages import Json, RequestId, encode, error_response, notification, parse
+from mcpkit.protocol.messages import (
+    Json,
+    RequestId,
+    encode,
+    error_response,
+    notification,
+    parse,
+    present,
+)
 from mcpkit.protocol.names import INTERNAL_ERROR, LIST_CHANGES, SUBSCRIPTION_KEY
 from mcpkit.server.launch.events import POLL_SECONDS, START_SECONDS, Events, say, supervising
 from mcpkit.server.loader import load_server, split_target

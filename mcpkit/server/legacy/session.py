@@ -10,8 +10,7 @@ import anyio
 
 from mcpkit.errors import ProtocolError
 from mcpkit.protocol import messages
-from mcpkit.protocol.content import present
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, present
 from mcpkit.protocol.names import (
     CAPABILITIES_KEY,
     CLIENT_INFO_KEY,

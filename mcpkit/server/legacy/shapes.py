@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from mcpkit.errors import ProtocolError
-from mcpkit.protocol.content import optional
-from mcpkit.protocol.messages import Json
+from mcpkit.protocol.messages import Json, optional
 from mcpkit.protocol.names import (
     INVALID_PARAMS,
     INVALID_REQUEST,

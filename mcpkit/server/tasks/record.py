@@ -9,8 +9,7 @@ from itertools import count
 from typing import Literal
 
 from mcpkit.errors import ProtocolError
-from mcpkit.protocol.content import present
-from mcpkit.protocol.messages import Json, error_object
+from mcpkit.protocol.messages import Json, error_object, present
 from mcpkit.protocol.names import INTERNAL_ERROR
 
 Status = Literal["working", "input_required", "completed", "failed", "cancelled"]
