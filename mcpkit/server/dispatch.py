@@ -151,6 +151,12 @@ class Dispatcher:
             chain = partial(_enter, layer, chain)
         self.handle = chain
 
+    @property
+    def lists_unaided(self) -> bool:
+        """Whether its lists can be given before it runs, since starting runs nobody's code."""
+        others = self.middleware or self.mounts or self.store_url or self.lifespan._fn
+        return not others and self.handlers["tools/list"] is methods.HANDLERS["tools/list"]
+
     def is_instant(self, tool: Feature) -> bool:
         """Whether, without middleware, `tool.call` is all there is to a call, and never waits."""
         usual = self.handlers["tools/call"] is methods.HANDLERS["tools/call"]

@@ -51,16 +51,16 @@ def split_docstring(
 
     text = inspect.cleandoc(doc or "")
     # Each pattern is compiled only if its sign is there, which spares a server's start.
-    if "s:\n" in text:
+    if "s:\n" in text.replace("s:\n ", ""):
         text = re.sub(
             _FLAT_GOOGLE, lambda found: found[1] + re.sub("(?m)^(?=.)", " ", found[2]), text
         )
-    for sign, section, entry in (
-        ("s:", _GOOGLE, _GOOGLE_ENTRY),
-        ("---", _NUMPY, _NUMPY_ENTRY),
-        (":", _SPHINX, _SPHINX_ENTRY),
+    for signs, section, entry in (
+        (["s:"], _GOOGLE, _GOOGLE_ENTRY),
+        (["---"], _NUMPY, _NUMPY_ENTRY),
+        ([":param", ":arg", ":key", ":type"], _SPHINX, _SPHINX_ENTRY),
     ):
-        if sign in text:
+        if any(sign in text for sign in signs):
             text = re.sub(section, partial(take_entries, entry), text, flags=re.MULTILINE)
     return re.sub(r"\n{3,}", "\n\n", text).strip() or None, described
 

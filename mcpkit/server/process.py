@@ -7,7 +7,8 @@ import signal
 import sys
 import threading
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from time import monotonic
 
 import anyio
@@ -41,28 +42,34 @@ class _Watchdog:
         os._exit(self._status)
 
 
-def run_until_stopped(serve: Callable[[], Awaitable[None]], backend: str, grace: float) -> None:
-    if threading.current_thread() is not threading.main_thread():
-        anyio.run(serve, backend=backend)
-        return
+def run_until_stopped(
+    begin: Callable[[], Callable[[], Awaitable[None]]], backend: str, grace: float
+) -> None:
+    """`begin` does what needs no event loop, and returns what to run on one."""
     with suppress(anyio.NoEventLoopError):
         anyio.current_time()
         raise McpkitError("An event loop is already running. Use `await server.serve()` in it.")
-    watchdog = _Watchdog()
-    status = 1
+    if threading.current_thread() is not threading.main_thread():
+        anyio.run(begin(), backend=backend)
+        return
+    watchdog, handlers = _Watchdog(), ExitStack()
+    status, signalled = 1, False
+    cancel: Callable[[], object] | None = None
 
-    async def main() -> None:
-        nonlocal status
-        scope, on_loop = anyio.CancelScope(), threadsafe_caller()
-        signals: list[int] = []
+    def stop(number: int, _: object) -> None:
+        nonlocal signalled
+        watchdog.set(0 if signalled else grace + CLEANUP_SECONDS + 2, 128 + number)
+        signalled = True
+        if cancel is not None:
+            cancel()
 
-        def stop(number: int, _: object) -> None:
-            signals.append(number)
-            watchdog.set(grace + CLEANUP_SECONDS + 2 if len(signals) == 1 else 0, 128 + number)
-            on_loop(scope.cancel)
-
+    async def main(serve: Callable[[], Awaitable[None]]) -> None:
+        nonlocal status, cancel
         try:
-            with handling((signal.SIGINT, signal.SIGTERM), stop), scope:
+            with handlers, anyio.CancelScope() as scope:
+                cancel = partial(threadsafe_caller(), scope.cancel)
+                if signalled:
+                    scope.cancel()
                 await serve()
             status = 0
         finally:
@@ -70,7 +77,9 @@ def run_until_stopped(serve: Callable[[], Awaitable[None]], backend: str, grace:
             watchdog.set(EXIT_SECONDS, status)
 
     try:
-        anyio.run(main, backend=backend, backend_options=_loop_options(backend))
+        with handlers:
+            handlers.enter_context(handling((signal.SIGINT, signal.SIGTERM), stop))
+            anyio.run(main, begin(), backend=backend, backend_options=_loop_options(backend))
     except BaseExceptionGroup as group:
         raise sole_error(group) from None
     finally:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
@@ -215,5 +215,12 @@ class Server:
 
     def run(self, transport: str = "stdio", *, backend: str = "asyncio", **options: Any) -> None:
         """Serve until the input ends, or SIGTERM or Ctrl-C arrives."""
-        serve = partial(self.serve, transport, **options)
-        run_until_stopped(serve, backend, self._dispatcher.shutdown_grace)
+
+        def begin() -> Callable[[], Awaitable[None]]:
+            if transport == "stdio" and not options:
+                from mcpkit.server.opening import answer_opening
+
+                options["_begun"] = answer_opening(self._dispatcher)
+            return partial(self.serve, transport, **options)
+
+        run_until_stopped(begin, backend, self._dispatcher.shutdown_grace)

@@ -18,7 +18,7 @@ import anyio
 from mcpkit.support.loop import Promise, asyncio_loop
 from mcpkit.support.threads import ThreadPool
 
-_CHUNK_BYTES = 64 * 1024
+CHUNK_BYTES = 64 * 1024
 _WIDE_PIPE_BYTES = 512 * 1024
 
 
@@ -37,7 +37,7 @@ class PipeStream:
 
     def _pass_on(self, consume: Callable[[bytes], bool]) -> bool:
         try:
-            chunk = os.read(self._source, _CHUNK_BYTES)
+            chunk = os.read(self._source, CHUNK_BYTES)
         except BlockingIOError:
             return True
         if not chunk:
@@ -105,7 +105,7 @@ class ThreadedStream:
             self._threads.give_back(worker)
 
     async def receive(self) -> bytes:
-        if chunk := await self._in_thread(partial(os.read, self._source, _CHUNK_BYTES)):
+        if chunk := await self._in_thread(partial(os.read, self._source, CHUNK_BYTES)):
             return chunk
         raise anyio.EndOfStream
 

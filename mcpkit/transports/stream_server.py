@@ -41,8 +41,19 @@ _TURN_SECONDS = 0.002
 _SPARE_WORKERS = 8
 
 
+class Begun:
+    """Input that was taken from a stream before it was served, and the rest of a line sent."""
+
+    def __init__(self, unread: bytes = b"", unsent: bytes = b"") -> None:
+        self.unread, self.unsent = unread, unsent
+
+
 async def serve_stream(
-    endpoint: Endpoint, stream: ByteStream, *, on_crash: CrashHandler | None = None
+    endpoint: Endpoint,
+    stream: ByteStream,
+    *,
+    on_crash: CrashHandler | None = None,
+    _begun: Begun | None = None,
 ) -> None:
     """Serve newline-delimited MCP on `stream` until its input ends, then close it.
 
@@ -50,7 +61,7 @@ async def serve_stream(
     """
     async with endpoint.running():
         connection = _Connection(endpoint, stream, on_crash)
-        job = Background(connection.run)
+        job = Background(connection.run, _begun or Begun())
         try:
             await job.wait()
         finally:
@@ -92,11 +103,14 @@ class _Connection:
         self._last_start = 0.0
         self._hard_deadline = float("inf")
 
-    async def run(self) -> None:
+    async def run(self, begun: Begun) -> None:
         declare_backend()
         # Each request runs in a copy of this, so that none sees another's context variables.
         self._context = contextvars.copy_context()
         try:
+            if begun.unsent:
+                self._outbox.send(begun.unsent.removesuffix(b"\n"))
+            self._feed(begun.unread)
             with self._reading, suppress(anyio.EndOfStream, *STREAM_ERRORS):
                 await self._read()
             if not self._reading.cancel_called:

@@ -170,7 +170,7 @@ def _work(
         grace = server.endpoint.shutdown_grace
         link.send((True, ""))
         link.recv()
-        run_until_stopped(serve, "asyncio", grace)
+        run_until_stopped(lambda: serve, "asyncio", grace)
     except (KeyboardInterrupt, EOFError, BrokenPipeError):
         sys.exit(1)
     except McpkitError as error:
