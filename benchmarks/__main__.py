@@ -20,15 +20,18 @@ NAMES = {
     "typescript": "TypeScript SDK",
     "bare": "Bare loop",
 }
-# Each measure's title, and the least that the official SDK's figure over ours may be.
+# Each measure's title, and the least, if any, that the official SDK's figure over ours may be.
 GOALS = {
     "round trip": ("stdio round trip, async `add`", 12),
     "in a thread": ("The same, plain `def`", 5),
     "pipelined": ("3,000 pipelined calls", 20),
     "list": ("`tools/list`", 20),
     "rows": ("A result of 1,000 rows", 12),
-    "http": ("HTTP calls a second", 7),
+    "http": ('HTTP calls a second, by `run("http")`', 7),
+    "http app": ("The same, `asgi()` under plain uvicorn", None),
+    "http in a thread": ('HTTP, plain `def`, by `run("http")`', None),
     "start": ("Spawn to first `tools/list`", 4),
+    "first call": ("Spawn to a call's result, after that list", None),
     "memory": ("Resident memory after that", 1 / 0.55),
 }
 # These have their own peers, and print their own figures.
@@ -51,15 +54,17 @@ def table(*rows) -> None:
 
 def servers(options) -> bool:
     found = stdio.measure() | web.measure()
-    forms = {"http": lambda seconds: f"{1 / seconds:,.0f}", "memory": "{:.0f} MB".format}
+    forms = {key: lambda seconds: f"{1 / seconds:,.0f}" for key in found if key.startswith("http")}
+    forms["memory"] = "{:.0f} MB".format
     rows, met = [], True
     for key, (title, goal) in GOALS.items():
         ratio = found[key]["mcp"] / found[key]["mcpkit"]
-        met &= ratio >= goal
-        verdict = [f"{ratio:.1f}×", f"{goal:g}×"]
+        missed = goal is not None and ratio < goal
+        met &= not missed
+        verdict = [f"{ratio:.1f}×", f"{goal:g}×" if goal else "none"]
         if key == "memory":
             verdict = [f"{1 / ratio:.0%}", f"{1 / goal:.0%}"]
-        verdict[1] += "" if ratio >= goal else ", missed"
+        verdict[1] += ", missed" if missed else ""
         rows.append([title, *(forms.get(key, duration)(found[key][n]) for n in NAMES), *verdict])
     table(["Measure", *NAMES.values(), "Against the SDK", "Goal"], *rows)
     if options.chart:

@@ -1,4 +1,7 @@
-"""One Python contender, with default settings: `python contender.py NAME [PORT]`."""
+"""One Python contender, with default settings: `python contender.py NAME [PORT [run]]`.
+
+With a port, plain uvicorn serves its ASGI app. With `run` too, mcpkit sets uvicorn up itself.
+"""
 
 import json
 import sys
@@ -79,9 +82,11 @@ def fastmcp():
 
 
 if __name__ == "__main__":
-    run_stdio, make_app = {fn.__name__: fn for fn in (bare, mcpkit, mcp, fastmcp)}[sys.argv[1]]()
+    run, make_app = {fn.__name__: fn for fn in (bare, mcpkit, mcp, fastmcp)}[sys.argv[1]]()
     if len(sys.argv) == 2:
-        run_stdio()
+        run()
+    elif len(sys.argv) == 4:
+        run("http", port=int(sys.argv[2]))
     else:
         import uvicorn
 

@@ -8,6 +8,7 @@ from time import perf_counter
 from benchmarks.driver import Child, call, contenders, request, results, value
 
 ROUNDS = 7
+STARTS = 21
 PIPELINED = 3000
 # A turn is sized to last about this long, so that quick servers are timed as well as slow ones.
 TURN_SECONDS = 0.3
@@ -63,13 +64,16 @@ def measure(names=None) -> dict[str, dict[str, float]]:
                 for name, child in children.items():
                     count = max(5, min(2000, int(TURN_SECONDS / warmed[name])))
                     samples[title][name].append(run(child, count))
-    for _ in range(ROUNDS):
+    for _ in range(STARTS):
         for name, argv in commands.items():
             began = perf_counter()
             with Child(argv) as child:
                 child.send(request(0, "tools/list"))
                 reply = child.process.stdout.readline()
                 samples["start"][name].append(perf_counter() - began)
+                _, (added,) = child.one_by_one([call(0, "add", a=1, b=2)])
+                samples["first call"][name].append(perf_counter() - began)
                 samples["memory"][name].append(child.megabytes())
+            assert value(added) == 3
             assert len(results([reply])[0]["tools"]) == 20
     return {title: {n: median(v) for n, v in found.items()} for title, found in samples.items()}

@@ -13,8 +13,8 @@ from statistics import median
 from benchmarks.driver import Child, call, contenders
 from tests.peers import free_port
 
-ROUNDS = 5
-SECONDS = 2
+ROUNDS = 15
+SECONDS = 1
 
 SCRIPT = """
 wrk.method = "POST"
@@ -23,7 +23,7 @@ wrk.headers["Content-Type"] = "application/json"
 wrk.headers["Accept"] = "application/json, text/event-stream"
 wrk.headers["MCP-Protocol-Version"] = "2026-07-28"
 wrk.headers["Mcp-Method"] = "tools/call"
-wrk.headers["Mcp-Name"] = "add"
+wrk.headers["Mcp-Name"] = "TOOL"
 function response(status, headers, body)
   if status ~= 200 or not body:find('"1234567"', 1, true) then print("WRONG " .. body) end
 end
@@ -49,19 +49,30 @@ def seconds_a_call(port, script):
 
 
 def measure(names=None) -> dict[str, dict[str, float]]:
+    """Median seconds a call, by measure and contender."""
     if not shutil.which("wrk"):
         raise SystemExit("The HTTP benchmark needs wrk. On Debian: apt-get install wrk")
+    servers = {name: (argv, []) for name, argv in contenders().items() if name in (names or [name])}
+    servers |= {"app": servers["mcpkit"], "mcpkit": (servers["mcpkit"][0], ["run"])}
     with ExitStack() as stack:
         script = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "call.lua"
-        script.write_text(SCRIPT.replace("BODY", call(1, "add", a=1234560, b=7).decode().strip()))
         ports = {}
-        for name, argv in contenders().items():
-            if not names or name in names:
-                ports[name] = free_port()
-                stack.enter_context(Child([*argv, str(ports[name])]))
-                wait_for(ports[name])
-        rounds = [
-            {name: seconds_a_call(port, script) for name, port in ports.items()}
-            for _ in range(ROUNDS + 1)
-        ][1:]
-    return {"http": {name: median(each[name] for each in rounds) for name in ports}}
+        for name, (argv, rest) in servers.items():
+            ports[name] = free_port()
+            stack.enter_context(Child([*argv, str(ports[name]), *rest]))
+            wait_for(ports[name])
+        quick = medians("add", ports, script)
+        app = quick.pop("app")
+        del ports["app"]
+        threaded = medians("add_in_thread", ports, script)
+    return {"http": quick, "http app": quick | {"mcpkit": app}, "http in a thread": threaded}
+
+
+def medians(tool, ports, script) -> dict[str, float]:
+    body = call(1, tool, a=1234560, b=7).decode().strip()
+    script.write_text(SCRIPT.replace("BODY", body).replace("TOOL", tool))
+    rounds = [
+        {name: seconds_a_call(port, script) for name, port in ports.items()}
+        for _ in range(ROUNDS + 1)
+    ][1:]
+    return {name: median(each[name] for each in rounds) for name in ports}
