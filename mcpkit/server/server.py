@@ -8,7 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 from mcpkit.errors import DefinitionError
-from mcpkit.plugin.manager import plugins
 from mcpkit.protocol.content import Icon
 from mcpkit.protocol.messages import present
 from mcpkit.protocol.names import LIST_CHANGES, RESOURCE_UPDATED, CacheScope
@@ -208,6 +207,8 @@ class Server:
 
     async def serve(self, transport: str = "stdio", **options: Any) -> None:
         """Serve on a running event loop, until the input ends or this is cancelled."""
+        from mcpkit.plugin.manager import plugins
+
         chosen = plugins().transport(transport)
         chosen.prepare()
         async with self._dispatcher.running():
