@@ -22,6 +22,7 @@ import anyio
 from mcpkit.errors import McpkitError
 from mcpkit.server.dispatch import Dispatcher
 from mcpkit.server.http.exchange import RETRY_SOON, Exchange, Receive, Refusal, Send
+from mcpkit.server.lifespan import Lifespan
 from mcpkit.support.loop import Background, asyncio_loop, threadsafe_caller
 
 log = logging.getLogger("mcpkit.http")
@@ -44,7 +45,9 @@ class Hosting:
         self.waiting: set[Exchange] = set()
         self.calls = 0
         self._endpoint = endpoint
-        self._service = service
+        # Shared, so that it lasts while any of several ASGI servers has this app.
+        self._service = Lifespan(None, None)
+        self._service.services.append(service)
         self._users = 0
         self._stopped = False
         self._starting: anyio.Event | None = None
@@ -66,8 +69,7 @@ class Hosting:
         async with AsyncExitStack() as stack:
             stack.enter_context(_before_exit_signals(self._end_streams))
             await stack.enter_async_context(self._endpoint.running())
-            if not self._users:
-                await stack.enter_async_context(self._service())
+            await stack.enter_async_context(self._service.running())
             self._users += 1
             self.ready, self._stopped, self._ending_until = True, False, 0.0
             self.on_asyncio = asyncio_loop() is not None

@@ -222,6 +222,21 @@ async def test_what_is_held_for_a_question_ends_with_a_cancelled_call():
         await until(lambda: held.ended)
 
 
+@pytest.mark.anyio
+async def test_an_app_on_two_ports_still_hears_its_replicas_after_the_first_closes(tmp_path):
+    app, replica = (build(store=f"sqlite:///{tmp_path}/store.db")[0].asgi() for _ in range(2))
+    first = app.lifespan()
+    await first.__aenter__()
+    async with anyio.create_task_group() as tasks, app.lifespan(), replica.lifespan():
+        await first.__aexit__(None, None, None)
+        session = await open_session(app)
+        asking = Visit(app, legacy(session, "tools/call", name="confirm"))
+        tasks.start_soon(asking.run)
+        await until(lambda: b"elicitation/create" in asking.body)
+        await Visit(replica, legacy(session, "notifications/cancelled", None, requestId=1)).run()
+        await until(asking.done.is_set)
+
+
 def test_a_call_that_cannot_wait_makes_no_task_scope_or_timer(monkeypatch):
     async def main():
         app = build()[0].asgi()
