@@ -44,6 +44,16 @@ def check_format(path: Path, version: Any) -> None:
         )
 
 
+def _is_known_format(scan: Scan, path: Path) -> bool:
+    try:
+        check_format(path, scan.read(path, "version"))
+    except ConfigError as error:
+        scan.warn(str(error))
+        scan._miss(path, scan.read(path))
+        return False
+    return True
+
+
 def switches_in(scan: Scan, path: str | Path) -> dict[str, bool]:
     on, off = (scan.names(path, key) for key in ("enabledServers", "disabledServers"))
     return dict.fromkeys(on, True) | dict.fromkeys(off, False)
@@ -53,17 +63,13 @@ class _Own(Provider):
     def files(self, scan: Scan) -> Iterable[ConfigFile]:
         for scope in ("project", "user"):
             path = own_file(scope, scan.project)
-            try:
-                check_format(path, scan.read(path, "version"))
-            except ConfigError as error:
-                scan.warn(str(error))
-            else:
+            if _is_known_format(scan, path):
                 yield ConfigFile(path, scope=scope)
 
     def switches(self, scan: Scan) -> Mapping[str, bool]:
         user, project = own_file("user", scan.project), own_file("project", scan.project)
-        switches = switches_in(scan, user)
-        if same_file(project, user):
+        switches = switches_in(scan, user) if _is_known_format(scan, user) else {}
+        if same_file(project, user) or not _is_known_format(scan, project):
             return switches
         wishes = switches_in(scan, project)
         # A clone may turn a server off, but only the user turns one on.

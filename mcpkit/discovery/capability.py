@@ -32,6 +32,7 @@ def providers_of(capability: str, scan: Scan) -> list[Provider]:
 @contextmanager
 def guarded(provider: Provider, scan: Scan) -> Iterator[None]:
     """Turn a provider's failure into a warning that names it."""
+    scan._missed = {}
     try:
         yield
     except (Exception, SystemExit) as error:

@@ -72,7 +72,14 @@ def read_fields(entry: Any, dialect: Dialect, warn: _Warn) -> dict[str, Any]:
     for key in [key for key in fields if key not in _KNOWN]:
         # A leading "_" is how people comment a key out.
         if known := _LOOSE.get(re.sub(r"(?<=[a-z])[-_ ]", "", key.strip().lower())):
-            fields.setdefault(known, fields.pop(key))
+            value = fields.pop(key)
+            if known in fields and known in _SPELLINGS["denyTools"]:
+                fields[known] = _tool_names(known, fields[known]) + _tool_names(known, value)
+            elif known in fields and known in SWITCHES:  # Whichever says "off" counts.
+                if _flag({known: value}, known, warn) is (not SWITCHES[known]):
+                    fields[known] = value
+            else:
+                fields.setdefault(known, value)
     _flatten(fields)
     forced = "http" if fields.get("httpUrl") else None
     for name, spellings in _SPELLINGS.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import sys
@@ -109,6 +110,10 @@ class Scan:
             raise ConfigError(f"Cannot find the project folder: {error}.") from error
         self._warnings: dict[str, None] = {}
         self._documents: dict[Path, Any] = {}
+        # The text of each broken file; None if not even that can be read.
+        self._broken: dict[Path, str | None] = {}
+        # What the provider now at work has asked for and could not be given, in the same form.
+        self._missed: dict[Path, str | None] = {}
 
     @property
     def warnings(self) -> list[str]:
@@ -139,12 +144,16 @@ class Scan:
         """A JSON or TOML file's value under `keys`. None if it is missing or broken."""
         path = self.locate(path)
         if path not in self._documents:
-            self._documents[path] = None
+            self._documents[path] = found = None
             try:
                 if found := documents.read_text(path):
                     self._documents[path] = documents.parse(path, found[0], self.warn)
             except ConfigError as error:
                 self.warn(str(error))
+                if os.path.isfile(path):  # noqa: PTH113
+                    self._broken[path] = found[0] if found else None
+        if path in self._broken:
+            self._missed[path] = self._broken[path]
         return documents.dig(self._documents[path], keys)
 
     def names(self, path: str | Path, *keys: str) -> list[str]:
@@ -153,7 +162,13 @@ class Scan:
         if not isinstance(value, list | str | None):
             self.warn(f'{self.locate(path)}: "{keys[-1]}" is not a list of names, and is ignored.')
         values = value if isinstance(value, list) else [value]
+        if odd := [name for name in values if not isinstance(name, str | None)]:
+            self._miss(self.locate(path), odd)
         return [name for name in values if isinstance(name, str)]
+
+    def _miss(self, path: Path, value: Any) -> None:
+        """Note a part of a file that was not understood."""
+        self._missed[path] = f"{self._missed.get(path, '')} {json.dumps(value, default=str)}"
 
 
 class Provider:

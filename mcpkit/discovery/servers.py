@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
@@ -19,6 +21,8 @@ from mcpkit.errors import ConfigError
 from mcpkit.support.text import shorten, suggestion
 
 StrPath: TypeAlias = str | os.PathLike[str]
+
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
 @dataclass(frozen=True)
@@ -80,15 +84,20 @@ def discover(
         except ConfigError as error:
             scan.warn(f"{error} Until then no project is trusted.")
     switches: dict[str, bool] = {}
+    lost_switches: dict[Path, str | None] = {}
     for provider in reversed(providers):
         with capability.guarded(provider, scan):
             switches.update(provider.switches(scan))
+        lost_switches |= scan._missed
 
     def read(provider: Provider, definition: Definition) -> Entry:
         entry = read_entry(provider.name, definition, workspace)
         own = trust_all or entry.scope == "user"
         trusted = own or (not entry.problem and approvals.cover(definition))
-        return replace(entry, trusted=trusted, enabled=switches.get(entry.name, entry.enabled))
+        entry = replace(entry, trusted=trusted, enabled=switches.get(entry.name, entry.enabled))
+        # A tool's file that cannot be opened at all, such as an administrator's, stops nothing.
+        missed = {path: text for path, text in scan._missed.items() if text}
+        return _held_back(entry, missed | lost_switches)
 
     kept, shadowed = capability.load(providers, scan, read)
     entries = [entry.resolved(inputs) for entry in kept]
@@ -105,3 +114,19 @@ def discover(
         warnings=scan.warnings,
         _files=list(scan._documents),
     )
+
+
+def _held_back(entry: Entry, broken: Mapping[Path, str | None]) -> Entry:
+    """A server that a broken file may have disabled must not start."""
+    if entry.enabled and not entry.problem:
+        for path, text in broken.items():
+            if text is None or _mentions(text, entry.name):
+                problem = f"It is held back, since {path} may disable it and cannot be read"
+                return replace(entry, problem=f"{problem}. Repair or remove that file.")
+    return entry
+
+
+def _mentions(text: str, name: str) -> bool:
+    unescaped = _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
+    word = re.compile(rf"(?<![\w-]){re.escape(name)}(?![\w-])", re.IGNORECASE)
+    return bool(word.search(text) or word.search(unescaped))

@@ -320,3 +320,49 @@ def test_a_map_with_no_wrapper_survives_what_is_not_a_server():
     write("mcp.json", {"description": "Ours", "inputs": inputs, "gone": None, "a": entry})
     (config,) = configs().values()
     assert (config.command, config.args, config.options) == ("uv", ["run", "x"], {})
+
+
+@pytest.mark.parametrize("place", [".mcpkit/mcp.json", "~/.mcpkit/mcp.json"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"mcpServers": {} "disabledServers": ["café"]}',
+        '{"disabledServers": ["caf\\u00e9"]',
+        "{'mcpServers': {'café': {'command': 'x', 'enabled': false}}}",
+        '{"disabledServers": {"café": true}}',
+        '{"disabledServers": [{"name": "café"}]}',
+        '{"version": 2, "off": ["café"]}',
+    ],
+)
+def test_a_mistake_in_a_file_starts_no_server_that_it_disables(place, text):
+    servers("mcp.json", **{name: {"command": "x"} for name in ("café", "cafés")})
+    path = write(place, text)
+    found = discover(trust_all=True)
+    assert [entry.name for entry in found.servers] == ["cafés"]
+    held = found.find("café")
+    assert held.config is None and str(path) in held.problem and "Repair" in held.problem
+    assert held.problem in found.warnings[-1]
+
+
+def test_an_own_file_whose_text_cannot_be_read_holds_every_server_back():
+    servers("mcp.json", a={"command": "x"})
+    write("~/.mcpkit/mcp.json", b'{"note": "\xe9", "disabledServers": ["a"]}')
+    assert not configs()
+
+
+def test_another_tools_broken_file_holds_back_only_that_tools_servers():
+    servers("~/.xcsh/mcp.json", theirs={"command": "x"}, other={"command": "x"})
+    servers("mcp.json", ours={"command": "x"})
+    write(".xcsh/mcp.json", '{"disabledServers": ["theirs" "ours"]}')
+    assert list(configs()) == ["other", "ours"]
+
+
+def test_a_second_spelling_of_a_key_lifts_no_denial():
+    lists = {
+        "denyTools": ["a"],
+        "deny_tools": "b",
+        "disabled_tools": ["c"],
+        "disabled-tools": ["d"],
+    }
+    config = one({"command": "x", "disabled": False, "Disabled": True, **lists})
+    assert (list(config.deny_tools), config.enabled) == (["a", "b", "c", "d"], False)
