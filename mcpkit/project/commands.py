@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Sequence
 
 from mcpkit.errors import McpkitError
+from mcpkit.transports.process import kill_family
 
 TIMEOUT = 900.0
 _LAST_LINES = 25
@@ -20,22 +21,26 @@ def redacted(text: str) -> str:
 
 def run(command: Sequence[str], doing: str) -> str:
     """A command's output. `doing` opens the error message if it fails."""
+    pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
     try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=TIMEOUT,
+        # In our own session, so that git and ssh can ask for a password at the terminal.
+        process = subprocess.Popen(
+            command, stdin=nothing, stdout=pipe, stderr=pipe, text=True, errors="replace"
         )
     except OSError as error:
         raise McpkitError(f"{doing} failed: cannot run {command[0]}: {error.strerror}.") from None
-    except subprocess.TimeoutExpired:
-        raise McpkitError(
-            f"{doing} took over {TIMEOUT:g} s, and was stopped. Check the network, and try again."
-        ) from None
-    if done.returncode:
-        lines = (done.stderr.strip() or done.stdout.strip()).splitlines()[-_LAST_LINES:]
+    with process:
+        try:
+            out, err = process.communicate(timeout=TIMEOUT)
+        except subprocess.TimeoutExpired:
+            raise McpkitError(
+                f"{doing} took over {TIMEOUT:g} s, and was stopped. "
+                "Check the network, and try again."
+            ) from None
+        finally:
+            if process.returncode is None:
+                kill_family(process.pid)
+    if process.returncode:
+        lines = (err.strip() or out.strip()).splitlines()[-_LAST_LINES:]
         raise McpkitError(redacted("\n".join([f"{doing} failed:", *lines])))
-    return done.stdout
+    return out

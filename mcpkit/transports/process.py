@@ -1,16 +1,19 @@
-"""Starts a server's process, and ends it together with all that it started."""
+"""Starts a process, and ends it together with all that it started."""
 
 from __future__ import annotations
 
 import atexit
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from mcpkit.errors import ConfigError, TransportError
 from mcpkit.support.text import quoted
@@ -25,46 +28,31 @@ _BASIC_VARIABLES = {
     *("SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "USERNAME", "USERPROFILE"),
 }
 
-_live: set[ProcessTree] = set()
+_live: set[Tree] = set()
+# Held from a start until the process is in `_live`, since another thread may exit meanwhile.
+_starting = threading.Lock()
+# The threads that were still running at exit. Nobody would end what they start after that.
+_left_behind: set[threading.Thread] = set()
 
 
-class ProcessTree:
-    """A process with piped standard streams, in a session (on Windows, a job) of its own."""
+class Tree:
+    """A process in a session (on Windows, a job) of its own. This program's exit ends it."""
 
-    def __init__(self, config: ServerConfig, label: str) -> None:
-        if not config.command:
-            raise ConfigError(f'{label} has no "command" to run.')
-        env = {k: v for k, v in os.environ.items() if config.inherit_env or k in _BASIC_VARIABLES}
-        env.update(config.env)
-        if config.cwd and not Path(config.cwd).is_dir():
-            raise TransportError(f'{label} cannot start: "cwd" {quoted(config.cwd)} is no folder.')
-        command: str | list[str] = [config.command, *config.args]
-        flags = 0
+    def __init__(self, command: str | list[str], **options: Any) -> None:
         if sys.platform == "win32":
             from mcpkit.transports import windows
 
-            # CreateProcess does not try PATHEXT, and so would miss npx.cmd.
-            program = shutil.which(config.command, path=env.get("PATH")) or config.command
-            command = windows.command_line(program, config.args)
-            flags = windows.CREATION_FLAGS
-        try:
-            self.process = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                bufsize=0,
-                env=env,
-                cwd=config.cwd or None,
-                start_new_session=True,
-                creationflags=flags,
+            options["creationflags"] = windows.CREATION_FLAGS
+        with _starting:
+            if threading.current_thread() in _left_behind:
+                raise OSError("this program is exiting")
+            self.process: subprocess.Popen[bytes] = subprocess.Popen(
+                command, bufsize=0, start_new_session=True, **options
             )
-        except (OSError, ValueError, TypeError) as error:
-            raise TransportError(f"{label} cannot start: {_why(config.command, error)}") from None
-        self._groups = {self.process.pid}
-        if sys.platform == "win32":
-            self._job = windows.Job(self.process.pid)
-        _live.add(self)
+            self._groups = {self.process.pid}
+            if sys.platform == "win32":
+                self._job = windows.Job(self.process.pid)
+            _live.add(self)
 
     def survey(self) -> None:
         """Note the descendants that left the process group, while their parents still live."""
@@ -101,6 +89,10 @@ class ProcessTree:
         else:
             self._signal(signal.SIGKILL)
 
+    def release(self) -> None:
+        """Leave what remains of it alone. On Windows, its job still ends with this program."""
+        _live.discard(self)
+
     def _signal(self, number: int) -> bool:
         if sys.platform == "win32":
             return False
@@ -112,10 +104,55 @@ class ProcessTree:
         return bool(self._groups)
 
 
+class ProcessTree(Tree):
+    """A server's process, with piped standard streams."""
+
+    def __init__(self, config: ServerConfig, label: str) -> None:
+        if not config.command:
+            raise ConfigError(f'{label} has no "command" to run.')
+        env = {k: v for k, v in os.environ.items() if config.inherit_env or k in _BASIC_VARIABLES}
+        env.update(config.env)
+        if config.cwd and not Path(config.cwd).is_dir():
+            raise TransportError(f'{label} cannot start: "cwd" {quoted(config.cwd)} is no folder.')
+        command: str | list[str] = [config.command, *config.args]
+        if sys.platform == "win32":
+            from mcpkit.transports import windows
+
+            # CreateProcess does not try PATHEXT, and so would miss npx.cmd.
+            program = shutil.which(config.command, path=env.get("PATH")) or config.command
+            command = windows.command_line(program, config.args)
+        try:
+            super().__init__(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=env,
+                cwd=config.cwd or None,
+            )
+        except (OSError, ValueError, TypeError) as error:
+            raise TransportError(f"{label} cannot start: {_why(config.command, error)}") from None
+
+
+def kill_family(pid: int) -> None:
+    """Kill a process that shares our group, and its descendants."""
+    if sys.platform == "win32":
+        with suppress(OSError, subprocess.SubprocessError):
+            subprocess.run(
+                ["taskkill", "/T", "/F", "/PID", str(pid)], capture_output=True, timeout=5
+            )
+    else:
+        table, family = _process_table(), [pid]
+        for member in family:
+            family += [child for child, parent, _ in table if parent == member]
+            with suppress(OSError):
+                os.kill(member, signal.SIGKILL)
+
+
 def program_in(command: str) -> str:
-    """`command`, less any arguments that were written into it by mistake: they may be secret."""
-    words = str(command).split()
-    return words[0] if words[1:] and not os.path.lexists(command) else str(command)
+    """`command`, less what is there by mistake and may be secret: arguments, a value, a URL."""
+    start = re.match(r"\s*(\w+=|\w+://|\S+(?=\s+\S))", text := str(command))
+    return start[1] if start and not os.path.lexists(text) else text
 
 
 def _why(command: str, error: Exception) -> str:
@@ -123,7 +160,14 @@ def _why(command: str, error: Exception) -> str:
     shown = quoted(f"{program} ..." if cut else program)
     if not isinstance(error, FileNotFoundError):
         return f"{shown}: {getattr(error, 'strerror', None) or error}."
-    cure = "Check it, and give its arguments separately" if cut else "Install it, or give its path"
+    if not cut:
+        cure = "Install it, or give its path"
+    elif program.endswith("="):
+        cure = "No shell reads the command, so give variables as env"
+    elif program.endswith("://"):
+        cure = "Give a URL as url, not as a command"
+    else:
+        cure = "Check it, and give its arguments separately"
     return f"{shown} was not found. {cure}."
 
 
@@ -146,7 +190,9 @@ def _process_table() -> list[tuple[int, int, int]]:
 
 @atexit.register
 def _end_forgotten() -> None:
-    trees = list(_live)
+    with _starting:
+        _left_behind.update({*threading.enumerate()} - {threading.current_thread()})
+        trees = list(_live)
     try:
         for tree in trees:
             tree.survey()
@@ -159,5 +205,11 @@ def _end_forgotten() -> None:
             tree.kill()
 
 
+def _after_fork() -> None:
+    global _starting
+    _starting = threading.Lock()
+    _live.clear()
+
+
 if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_live.clear)
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,6 +1,6 @@
 """What `plugins install` refuses. test_environments.py installs for real."""
 
-import sys
+import subprocess
 import tomllib
 
 import pytest
@@ -8,7 +8,9 @@ import pytest
 from mcpkit import ConfigError, McpkitError, __version__
 from mcpkit.project import commands, plugins
 from mcpkit.project.names import FIRST_PARTY
+from tests.client.helpers import gone
 from tests.discovery.helpers import fake_plugin
+from tests.host.helpers import lines, until
 from tests.peers import ROOT
 from tests.project.helpers import make_wheel
 
@@ -78,10 +80,18 @@ def test_first_party_plugins_are_listed_and_need_nothing_of_mcpkits_name():
     assert "mcpkit" not in str([project.get("dependencies") for project in projects]).lower()
 
 
-def test_an_installer_that_hangs_is_stopped(monkeypatch):
+def test_an_installer_that_hangs_is_stopped_with_what_it_started(monkeypatch, tmp_path):
+    pids, communicate = tmp_path / "pid", subprocess.Popen.communicate
+
+    def once_started(process, *args, **options):
+        until(lambda: lines(pids))
+        return communicate(process, *args, **options)
+
+    monkeypatch.setattr(subprocess.Popen, "communicate", once_started)
     monkeypatch.setattr(commands, "TIMEOUT", 0.1)
     with pytest.raises(McpkitError, match=r"Installing took over 0\.1 s"):
-        commands.run([sys.executable, "-c", "import time; time.sleep(60)"], "Installing")
+        commands.run(["sh", "-c", f"(sleep 100 & echo $! > {pids}; wait) & wait"], "Installing")
+    until(lambda: gone(int(lines(pids)[0])))
 
 
 def test_a_failure_to_load_is_reported_whatever_the_plugin_is_called_or_does(tmp_path, monkeypatch):
