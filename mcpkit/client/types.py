@@ -89,9 +89,10 @@ class PromptArgument(_Definition):
 
 
 class Prompt(_Definition):
-    def __init__(self, raw: Json) -> None:
+    def __init__(self, raw: Json, label: str = "A server") -> None:
         super().__init__(raw)
-        self.arguments = each(PromptArgument, raw.get("arguments"), f"argument of {quoted(self)}")
+        kind = f"argument of {quoted(self)}"
+        self.arguments = each(PromptArgument, raw.get("arguments"), kind, label)
 
 
 @dataclass(slots=True)

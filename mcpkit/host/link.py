@@ -33,7 +33,7 @@ from mcpkit.host.cache import CachedTools
 from mcpkit.host.identity import Identity, declared
 from mcpkit.host.options import ConnectionOptions
 from mcpkit.host.redaction import log
-from mcpkit.host.secrets import Commands, Secrets, has_credential, is_remote
+from mcpkit.host.secrets import Commands, Secrets, is_remote, stored_ids
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.names import METHOD_NOT_FOUND
 from mcpkit.support.loop import Background
@@ -87,6 +87,7 @@ class Shared:
 class Link:
     def __init__(self, name: str, source: Entry | ServerConfig, shared: Shared) -> None:
         self.name = name
+        self.label = f'Server "{printable(name)}"'
         self.source = source
         self.entry = entry = source if isinstance(source, Entry) else None
         self.config = (source.config if isinstance(source, Entry) else source) or ServerConfig(name)
@@ -103,7 +104,7 @@ class Link:
         self._moved = anyio.Event()
         self._lost = anyio.Event()
         self._listing, self._saving = anyio.Lock(), anyio.Lock()
-        self._had_credential: bool | None = None
+        self._logins: list[str] | None = None
         self.closed = False
         self._retry_at = 0.0
         if not source.enabled:
@@ -123,7 +124,7 @@ class Link:
         if self.usable and shared.options.get("cache", True) and self.config.transport != "memory":
             self._cache = CachedTools(self.config)
             if (cached := self._cache.load()) is not None:
-                self.tools = each(Tool, cached, "cached tool")
+                self.tools = each(Tool, cached, "cached tool", self.label)
 
     def _is_self(self, capabilities: Json) -> bool:
         return self._shared.serving and self._shared.identity.recognises(self.config, capabilities)
@@ -139,8 +140,7 @@ class Link:
     @property
     def outdated(self) -> bool:
         """Whether anyone has logged in or out since it last connected."""
-        had = self._had_credential
-        return had is not None and had != has_credential(self.config)
+        return self._logins is not None and self._logins != stored_ids(self.config)
 
     @property
     def pending(self) -> bool:
@@ -291,7 +291,7 @@ class Link:
                 await client.close()
 
     async def _make_client(self) -> tuple[Client, float]:
-        shared, self._had_credential = self._shared, has_credential(self.config)
+        shared, self._logins = self._shared, stored_ids(self.config)
         config = await self.secrets.resolve(self.config, self.entry)
         inherit = config.inherit_env and shared.options.get("inherit_env", True)
         marker = shared.identity.env if shared.serving else {}

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import re
-import signal
 import subprocess
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -19,10 +16,11 @@ from mcpkit.discovery.entry import Entry
 from mcpkit.discovery.variables import PLACEHOLDER, TABLES, may_be_indirect
 from mcpkit.errors import ConfigError, McpkitError
 from mcpkit.host.redaction import MIN_SUSPECT, Redactor
-from mcpkit.support.endpoints import canonical
+from mcpkit.support.blocking import on_own_thread
 from mcpkit.support.text import quoted
 from mcpkit.transports.config import ServerConfig
 from mcpkit.transports.credentials import Credential, CredentialStore
+from mcpkit.transports.process import Tree
 
 COMMAND_SECONDS = 10.0
 MAX_OUTPUT_BYTES = 1024 * 1024
@@ -35,9 +33,10 @@ class Commands:
         self._locks: dict[str, anyio.Lock] = {}
         self._outputs: dict[str, str] = {}
 
-    async def output(self, command: str, folder: str | None) -> str:
+    async def output(self, command: str, folder: str | None, refused: str | None = None) -> str:
+        """It runs again if its last output is the one that a server has `refused`."""
         async with self._locks.setdefault(command, anyio.Lock()):
-            if command not in self._outputs:
+            if self._outputs.get(command) in (None, refused):
                 self._outputs[command] = await _run(command, folder)
             return self._outputs[command]
 
@@ -46,36 +45,30 @@ async def _run(command: str, folder: str | None) -> str:
     """Errors do not repeat the command or its stderr: either may hold a secret."""
     nothing = subprocess.DEVNULL
     try:
-        with anyio.CancelScope(shield=True):
-            process = await anyio.open_process(
-                command, stdin=nothing, stderr=nothing, cwd=folder, start_new_session=True
-            )
+        tree = Tree(
+            command, shell=True, stdin=nothing, stdout=subprocess.PIPE, stderr=nothing, cwd=folder
+        )
     except (OSError, ValueError) as error:
         raise ConfigError(f"could not start ({type(error).__name__})") from None
-
-    def kill() -> None:
-        with suppress(OSError):
-            if sys.platform == "win32":
-                process.kill()
-            else:
-                os.killpg(process.pid, signal.SIGKILL)
-
-    atexit.register(kill)  # For a host that is never closed.
     output, status = bytearray(), None
+
+    def collect() -> int:
+        with tree.process as process:
+            assert process.stdout
+            while chunk := process.stdout.read(65536):
+                output.extend(chunk)
+                if len(output) > MAX_OUTPUT_BYTES:
+                    tree.kill()
+                    raise ConfigError(f"printed over {MAX_OUTPUT_BYTES:,} bytes")
+            return process.wait()
+
     try:
         with anyio.move_on_after(COMMAND_SECONDS):
-            assert process.stdout
-            async for chunk in process.stdout:
-                output += chunk
-                if len(output) > MAX_OUTPUT_BYTES:
-                    raise ConfigError(f"printed over {MAX_OUTPUT_BYTES:,} bytes")
-            status = await process.wait()
+            status = await on_own_thread(collect, daemon=True)
     finally:
-        atexit.unregister(kill)
         if status is None:
-            kill()
-        with anyio.move_on_after(2, shield=True):
-            await process.aclose()
+            tree.kill()
+        tree.release()  # A password manager may have left its agent running.
     if status is None:
         raise ConfigError(f"did not finish within {COMMAND_SECONDS:g} s")
     if status:
@@ -89,19 +82,22 @@ def is_remote(config: ServerConfig) -> bool:
     return config.transport in ("http", "sse")
 
 
-def credential_id(config: ServerConfig) -> str | None:
-    """Where a server's login is stored: under the id that its entry gives, or under its URL."""
+def credential_ids(config: ServerConfig) -> list[str]:
+    """Where a server's login may be stored: under the id that its entry gives, or by its URL."""
     named = config.auth.get("credentialId")
     if named and isinstance(named, str):
-        return named
-    return canonical(config.url or "") or None if is_remote(config) else None
+        return [named]
+    if not is_remote(config):
+        return []
+    from mcpkit.client.oauth.names import login_names
+
+    return login_names(config.url or "")
 
 
-def has_credential(config: ServerConfig) -> bool:
-    id = credential_id(config)
+def stored_ids(config: ServerConfig) -> list[str]:
     with suppress(ConfigError):
-        return bool(id and CredentialStore().get(id))
-    return False
+        return list(filter(CredentialStore().get, credential_ids(config)))
+    return []
 
 
 class Secrets:
@@ -112,6 +108,8 @@ class Secrets:
         self.warnings: list[str] = []
         self._commands = commands
         self._report = warn
+        # The command and folder of each header that has one.
+        self._header_commands: dict[str, tuple[str, str]] = {}
 
     def warn(self, text: str) -> None:
         self.warnings.append(text := self.redactor.text(text))
@@ -130,11 +128,11 @@ class Secrets:
         for name, value in tables["headers"].items():
             if name.lower() not in ("accept", "content-type", "user-agent"):
                 self.redactor.add(value, MIN_SUSPECT)
-        if config.transport == "stdio" and (id := credential_id(config)):
+        if config.transport == "stdio" and (ids := credential_ids(config)):
             from mcpkit.client.oauth.entries import access_token
 
             try:
-                tables["env"]["OAUTH_ACCESS_TOKEN"] = token = await access_token(id)
+                tables["env"]["OAUTH_ACCESS_TOKEN"] = token = await access_token(ids[0])
                 self.redactor.add(token)
             except McpkitError as error:
                 self.warn(f"OAUTH_ACCESS_TOKEN is not set: {error}")
@@ -171,9 +169,12 @@ class Secrets:
             written = as_written.get(name)
             if not (may_be_indirect(key, name) and isinstance(value, str)):
                 pass
-            elif entry.indirect_values and isinstance(written, str) and written.startswith("!"):
+            elif entry.indirect_values and str(written)[:1] == value[:1] == "!":
+                command = value[1:], str(entry._project)
+                if key == "headers":
+                    self._header_commands[name] = command
                 try:
-                    value = await self._commands.output(value[1:], str(entry._project))
+                    value = await self._commands.output(*command)
                 except ConfigError as problem:
                     what = f"{key.removesuffix('s')} {quoted(name)}"
                     self.warn(f"{what} is left out, because its command {problem}.")
@@ -189,14 +190,42 @@ class Secrets:
 
     def stored(self, config: ServerConfig) -> Credential | None:
         """A remote server's credential as it is now, which from then on is redacted."""
-        id = credential_id(config) if is_remote(config) else None
-        credential = CredentialStore().get(id) if id else None
+        ids = credential_ids(config) if is_remote(config) else []
+        credential = next(filter(None, map(CredentialStore().get, ids)), None)
         if credential:
             self.redactor.add_named(vars(credential) | {"token_endpoint": None})
         return credential
 
     def http_auth(self, config: ServerConfig) -> Any:
-        """What sends a remote server its stored token and renews it; None if there is none."""
+        """What renews a remote server's stored token, or else its headers; or None."""
+        if oauth := self._oauth(config):
+            return oauth
+        sent = {
+            name: config.headers[name] for name in self._header_commands & config.headers.keys()
+        }
+        # A login in the URL is sent only if there is no other `auth`.
+        if not self._header_commands or re.match(r"\w+://[^/?#]*@", config.url or ""):
+            return None
+        from mcpkit.host.renewal import CommandHeaders
+
+        return CommandHeaders(sent, self._renewed)
+
+    async def _renewed(self, refused: Mapping[str, str]) -> Mapping[str, str]:
+        headers = dict(refused)
+        for name, command in self._header_commands.items():
+            try:
+                value = await self._commands.output(*command, refused.get(name))
+                self.redactor.add(value)
+                if not (value.isascii() and value.isprintable()):
+                    raise ConfigError("did not print one line of ASCII")
+                headers[name] = value
+            except ConfigError as problem:
+                text = f"header {quoted(name)} is not renewed, because its command {problem}."
+                if name in refused and text not in self.warnings:
+                    self.warn(text)
+        return headers
+
+    def _oauth(self, config: ServerConfig) -> Any:
         id = config.auth.get("credentialId")
         try:
             credential = self.stored(config)

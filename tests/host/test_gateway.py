@@ -317,13 +317,14 @@ async def test_the_hosts_approval_and_cap_hold_in_the_gateway(upstream):
         (None, []),
     ],
 )
-async def test_a_malformed_block_costs_only_itself(era, given, content):
+async def test_a_malformed_block_costs_only_itself(era, given, content, caplog):
     result = json.dumps({"content": given, "structuredContent": {"a": 1}})
     async with Client(
         Host({"s": ServerConfig(**tiny(result=result))}).gateway(), era=era
     ) as client:
         passed = await client.call_tool("mcp_s_echo")
     assert (passed.raw["content"], passed.structured_content) == (content, {"a": 1})
+    assert ('Server "s" sent a malformed content block' in caplog.text) == bool(given)
 
 
 async def test_structured_content_over_the_cap_is_left_out_with_a_note():

@@ -9,12 +9,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcpkit import Host, McpkitError
+from mcpkit.client.oauth.names import login_names
 from mcpkit.host import secrets
 from mcpkit.host.redaction import Redactor
+from mcpkit.server.auth import Auth, StaticTokens
 from mcpkit.support.text import quoted, shorten
 from mcpkit.transports.credentials import CredentialStore
 from tests.client.helpers import eventually, gone
-from tests.host.helpers import MISSING, configure, lines, script, subject, tiny, until, user_config
+from tests.host.helpers import (
+    MISSING,
+    configure,
+    lines,
+    run_here,
+    script,
+    subject,
+    tiny,
+    until,
+    user_config,
+)
 from tests.host.remote import remote
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("project")]
@@ -120,10 +132,28 @@ async def test_a_command_that_hangs_is_ended_and_named_in_the_later_error(
     await eventually(lambda: all(gone(int(pid)) for pid in lines(tmp_path / "pid")))
 
 
-def test_a_command_ends_with_a_program_that_never_closes_its_host(home, tmp_path):
+# Holds the thread that has just started a process until the program begins to exit.
+SLOW_START = """
+import atexit, subprocess, threading, mcpkit.transports.process
+exiting, start = threading.Event(), subprocess.Popen.__init__
+atexit.register(exiting.set)
+subprocess.Popen.__init__ = lambda *a, **k: (start(*a, **k), exiting.wait())[0]
+"""
+
+
+@pytest.mark.parametrize("prelude", ["", SLOW_START], ids=["started", "starting"])
+@pytest.mark.parametrize("kind", ["command", "server"])
+def test_a_process_ends_with_a_program_that_never_closes_its_host(home, tmp_path, kind, prelude):
     pids = tmp_path / "pid"
-    user_config(home, s=with_env(tiny(), KEY=f"!sleep 100 & echo $! > {pids}; wait"))
-    code = "import mcpkit; (host := mcpkit.SyncHost.discover(patience=0)).connect(); input()"
+    line = f"sleep 100 & echo $! > {pids}; wait"
+    server = {"command": "sh", "args": ["-c", line]}
+    user_config(home, s=server if kind == "server" else with_env(tiny(), KEY=f"!{line}"))
+    code = f"""{prelude}
+import mcpkit, threading
+host = mcpkit.SyncHost.discover()
+threading.Thread(target=host.connect, daemon=True).start()
+input()
+"""
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE) as program:
         until(lambda: lines(pids))
         program.communicate(b"\n", 60)
@@ -228,3 +258,47 @@ def test_a_secret_is_hidden_however_it_is_quoted_or_cut(secret, limit):
     redactor.add(secret := f"key{secret}")
     for text in (f"a {secret} b", shorten(f"got {secret}", 9 + limit), quoted(secret, 8 + limit)):
         assert secret[:5] not in redactor.text(text)
+
+
+async def test_a_headers_command_runs_again_when_its_token_is_refused(home, tmp_path):
+    token, runs, accepted = tmp_path / "token", tmp_path / "runs", [SECRET]
+
+    async def verify(offered):
+        return await StaticTokens({accepted[0]: "ann"})(offered)
+
+    async def add():
+        return await host.call("mcp_s_add", {"a": 1, "b": 2})
+
+    with remote(auth=Auth(verify)) as url:
+        token.write_text(f"Bearer {SECRET}")
+        command = f"!echo run >> {runs}; cat {token}"
+        user_config(home, s={"url": url, "headers": {"Authorization": command}})
+        async with Host.discover() as host:
+            await host.wait()
+            accepted[0] = "the-next-token"
+            token.write_text("Bearer the-next-token")
+            assert [(await add()).text for _ in range(2)] == ["3", "3"]
+            assert len(lines(runs)) == 2
+            accepted[0] = "one-that-it-never-prints"
+            assert all(["HTTP 401" in (await add()).text for _ in range(3)])
+            assert len(lines(runs)) == 3
+
+
+async def test_unauth_forgets_each_login_that_a_url_with_a_query_would_use(home):
+    with remote(token=SECRET) as url:
+        for query, token in (("", "stale"), ("?project=a", SECRET), ("?project=b", SECRET)):
+            CredentialStore().save_token(login_names(url + query)[0], token, resource=url)
+        user_config(home, **{name: {"url": f"{url}?project={name}"} for name in "ab"})
+        async with Host.discover() as host:
+            await host.wait()
+            assert not host.errors
+            await host.command("/mcp unauth a")
+            await host.wait()
+            assert list(host.errors) == ["a"] and CredentialStore().get(url) is None
+
+
+def test_a_header_given_to_check_replaces_a_command_and_is_not_run(home):
+    with remote(token=SECRET) as url:
+        user_config(home, s={"url": url, "headers": {"Authorization": "!echo Bearer stale"}})
+        done = run_here("check", "s", "--header", f"Authorization: Bearer {SECRET}")
+    assert done.returncode == 0 and "its command" not in done.stderr, done

@@ -14,6 +14,7 @@ import anyio
 import httpx2
 
 from mcpkit.client.oauth.challenge import Challenge, challenge_in
+from mcpkit.client.oauth.names import login_names
 from mcpkit.client.oauth.tokens import is_due, is_expired
 from mcpkit.errors import AuthError, ConfigError
 from mcpkit.support.clock import paused
@@ -48,6 +49,7 @@ class BearerAuth(httpx2.Auth, ABC):
             raise ConfigError("An issuer is an https URL, or an http one on loopback.")
         self._issuer = issuer
         self._url: str | None = None
+        self._names: list[str] = []
         self._held: Credential | None = None
         self._asked: list[str] = []
         self._lock = threading.Lock()
@@ -113,17 +115,19 @@ class BearerAuth(httpx2.Auth, ABC):
                 return
             if not (held := await self._replace(held, challenge, attempt)):
                 return
-            await _discard_body(response)
+            await discard_body(response)
 
     def _bind(self, target: str, server: str | None) -> str:
         """The server's URL. Unless it is named, any path of its origin may be the server's."""
         if not (url := canonical(server or target)):
             raise ConfigError("OAuth needs the server's complete http or https URL.")
-        self._url = self._url or url
-        if origin_of(target) != origin_of(self._url) or (server and url != self._url):
+        names = login_names(server or target)
+        if self._url is None:
+            self._names, self._url = names, url
+        if origin_of(target) != origin_of(self._url) or (server and names != self._names):
             raise AuthError(
-                f"This {type(self).__name__} object serves {self._url}, and sends nothing to "
-                f"{canonical(target)}. Make one for each server."
+                f"This {type(self).__name__} object serves one URL at {origin_of(self._url)}, and "
+                f"sends nothing to another at {origin_of(target)}. Make one for each server."
             )
         return self._url
 
@@ -200,7 +204,7 @@ def _same(one: Credential, other: Credential | None) -> bool:
     return other is not None and one.access_token == other.access_token
 
 
-async def _discard_body(response: httpx2.Response) -> None:
+async def discard_body(response: httpx2.Response) -> None:
     """httpx2 reads a refused reply to its end before retrying, and the end may never come."""
     if isinstance(response.stream, httpx2.AsyncByteStream) and not response.is_closed:
         await response.stream.aclose()

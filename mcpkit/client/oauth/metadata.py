@@ -27,6 +27,7 @@ from mcpkit.support.text import quoted
 
 MAX_REDIRECTS = 3
 MAX_ISSUERS = 5
+_SHORTEST_KEY = 8
 _RESOURCE_DOCUMENT = "oauth-protected-resource"
 _NO_METADATA = "It publishes no OAuth metadata. If it takes a fixed token, send that in a header."
 
@@ -37,7 +38,8 @@ def failed(reason: object) -> AuthError:
 
 def undiscovered(url: str, reason: str = _NO_METADATA) -> AuthError:
     return AuthError(
-        f"Authentication required for {url}, but OAuth endpoints could not be discovered. {reason}"
+        f"Authentication required for {origin_of(url)}, "
+        f"but OAuth endpoints could not be discovered. {reason}"
     )
 
 
@@ -84,7 +86,8 @@ async def discover(
             issuers = [origin_of(url)]
         elif pinned:
             if issuers and not any(str(one).rstrip("/") == pinned.rstrip("/") for one in issuers):
-                raise failed(f"{url} names the issuer {_shown(issuers[0])}, not {pinned}.")
+                named = _shown(issuers[0], url)
+                raise failed(f"{origin_of(url)} names the issuer {named}, not {pinned}.")
             issuers = [pinned]
         errors: list[Exception] = []
         for issuer in issuers[:MAX_ISSUERS]:
@@ -100,7 +103,7 @@ async def discover(
     except TransportError as error:
         raise undiscovered(url, str(error)) from None
     if not own:
-        raise undiscovered(url, f"Its issuer, {_shown(issuers[0])}, publishes no metadata.")
+        raise undiscovered(url, f"Its issuer, {_shown(issuers[0], url)}, publishes no metadata.")
     if challenge.metadata_url or not is_secure(origin := issuers[0]):
         raise undiscovered(url)  # Only later revisions name their metadata in the challenge.
     defaults = {
@@ -126,7 +129,8 @@ async def _describe_resource(
         # Otherwise a server could have us fetch, and hand it, a token meant for another.
         if not isinstance(resource, str) or not _covers(resource, url):
             raise failed(
-                f"the metadata of {url} describes another resource, {_shown(resource)}. "
+                f"the metadata of {origin_of(url)} describes another resource, "
+                f"{_shown(resource, url)}. "
                 "If that is the server you mean, use that URL."
             )
         return resource, scopes_in(document.get("scopes_supported")), issuers
@@ -143,8 +147,8 @@ async def _describe_issuer(
             continue
         if document.get("issuer") not in ((issuer, f"{issuer}/") if guessed else (issuer,)):
             raise failed(
-                f"the metadata of {_shown(issuer)} belongs to another issuer, "
-                f"{_shown(document.get('issuer'))}. The two must be identical."
+                f"the metadata of {_shown(issuer, url)} belongs to another issuer, "
+                f"{_shown(document.get('issuer'), url)}. The two must be identical."
             )
         return document
     return None
@@ -156,7 +160,7 @@ async def _get(web: httpx2.AsyncClient, url: str, place: str) -> dict[str, Any] 
             _checked(place, url, "a metadata URL")
         status, headers, document = await fetch(web, "GET", place)
         if status >= 500 or status == 429:
-            raise TransportError(f"{_shown(place)} answered HTTP {status}. Try again later.")
+            raise TransportError(f"{origin_of(place)} answered HTTP {status}. Try again later.")
         if status not in (301, 302, 303, 307, 308) or "location" not in headers:
             return document if status == 200 else None
         place = _resolved(place, headers["location"])
@@ -178,7 +182,7 @@ def _covers(resource: str, url: str) -> bool:
 def _checked(target: object, url: str, what: str) -> str:
     """Refuse a URL that is unencrypted, or by which a remote server would reach this machine."""
     if not isinstance(target, str) or not is_secure(target):
-        raise failed(f"{what}, {_shown(target)}, is not a plain https URL.")
+        raise failed(f"{what}, {_shown(target, url)}, is not a plain https URL.")
     if origin_of(target) != origin_of(url):
         host = (urlsplit(target).hostname or "").rstrip(".")
         address = _address(host)
@@ -186,7 +190,10 @@ def _checked(target: object, url: str, what: str) -> str:
         if (local and not is_loopback(url)) or (
             address and (address.is_link_local or address.is_unspecified)
         ):
-            raise failed(f"{what}, {_shown(target)}, is a local address that {url} may not name.")
+            raise failed(
+                f"{what}, {_shown(target, url)}, is a local address "
+                f"that {origin_of(url)} may not name."
+            )
     return target
 
 
@@ -199,8 +206,14 @@ def _address(host: str) -> IPv4Address | IPv6Address | None:
     return None
 
 
-def _shown(value: object) -> str:
-    """A URL from outside, without the parts that may hold secrets."""
-    if isinstance(value, str) and (bare := canonical(value)):
-        value = bare + "/" * value.endswith("/")
+def _shown(value: object, url: str) -> str:
+    """A URL from outside, without its query or the parts of the server's path: either may be a key.
+
+    A part as short as "mcp" or "v1" is none, and helps to tell two URLs apart.
+    """
+    if isinstance(value, str):
+        if bare := canonical(value):
+            value = bare + "/" * value.endswith("/")
+        for part in urlsplit(url).path.split("/"):
+            value = value.replace(part, "***") if len(part) >= _SHORTEST_KEY else value
     return quoted(value, 200)

@@ -15,6 +15,7 @@ from mcpkit.client.oauth.metadata import failed
 from mcpkit.client.oauth.tokens import GrantRefusedError, exchange, is_due
 from mcpkit.errors import TransportError
 from mcpkit.support.blocking import on_own_thread
+from mcpkit.support.endpoints import origin_of
 from mcpkit.support.fetch import web_client
 from mcpkit.transports.credentials import Credential, CredentialStore
 
@@ -59,7 +60,8 @@ async def renew(
             try:
                 renewed = await exchange(web, current, grant)
             except GrantRefusedError as refusal:
-                log.warning("The login to %s was not renewed. %s", current.url, refusal)
+                site = origin_of(current.url or "")
+                log.warning("The login to %s was not renewed. %s", site, refusal)
                 if refusal.code == "invalid_grant":
                     store.save(credential_id, replace(current, refresh_token=None))
                 return None

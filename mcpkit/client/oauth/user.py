@@ -82,6 +82,8 @@ class OAuth(BearerAuth):
         if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
             raise ConfigError("The login timeout is a finite number of seconds, above 0.")
         self._credential_id = credential_id
+        # Where the login in use is stored.
+        self._name = ""
         self._client_id = client_id
         self._client_secret = client_secret
         self._client_metadata_url = client_metadata_url
@@ -116,24 +118,22 @@ class OAuth(BearerAuth):
             if self._interactive:
                 raise
             if not self._loaded:
-                log.warning("Connecting to %s without a token. %s", url, error)
+                log.warning("Connecting to %s without a token. %s", origin_of(url), error)
             return None
         mine = stored and self._issuer in (None, stored.issuer)
         return stored if mine else None
 
     async def _stored(self, url: str) -> Credential | None:
-        name = self._credential_id or url
-        stored = await anyio.to_thread.run_sync(self._store.get, name)
-        if stored and not stored.is_for(url):
-            raise ConfigError(
-                f"Credential {quoted(name)} belongs to {stored.url or 'a stdio server'}, not to "
-                f"{url}. Use another id, or log in again to replace it."
-            )
-        return stored
+        for name in [self._credential_id] if self._credential_id else self._names:
+            if stored := await anyio.to_thread.run_sync(self._store.get, name):
+                if not stored.is_for(url):
+                    raise _misplaced(self._credential_id, stored)
+                self._name = name
+                return stored
+        return None
 
     async def _renew(self, spent: Credential, attempt: Attempt) -> Credential | None:
-        name = self._credential_id or attempt.url
-        return await renew(self._store, name, spent, attempt.network)
+        return await renew(self._store, self._name, spent, attempt.network)
 
     async def _obtain(self, challenge: Challenge, attempt: Attempt) -> Credential | None:
         if self._interactive:
@@ -156,7 +156,8 @@ class OAuth(BearerAuth):
             raise failed(error) from None
         finally:
             self._logging_in = False
-        await keep(self._store, self._credential_id or attempt.url, granted)
+        self._name = self._credential_id or self._names[0]
+        await keep(self._store, self._name, granted)
         return granted
 
     async def _authorize(
@@ -240,6 +241,14 @@ class OAuth(BearerAuth):
                 "it, and give its id as client_id (in a config file, oauth.clientId)."
             )
         return await register(web, authority, self._client_name, uri, is_loopback(uri))
+
+
+def _misplaced(credential_id: str | None, stored: Credential) -> ConfigError:
+    which = f"Credential {quoted(credential_id)}" if credential_id else "The stored login"
+    owner = f"another URL, at {origin_of(stored.url)}" if stored.url else "a stdio server"
+    return ConfigError(
+        f"{which} belongs to {owner}. Use another id, or log in again to replace it."
+    )
 
 
 async def _provoke_challenge(url: str, network: Mapping[str, Any]) -> Challenge:

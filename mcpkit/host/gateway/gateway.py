@@ -198,7 +198,7 @@ class Gateway:
         return result
 
     def _finish(self, link: Link, result: Json) -> None:
-        result["content"] = each(sound_block, result.get("content"), "content block")
+        result["content"] = each(sound_block, result.get("content"), "content block", link.label)
         self._offerings.addresses.readdress(link.name, result["content"])
         if limit := self._host._options.get("max_result_chars"):
             cut(result, limit)

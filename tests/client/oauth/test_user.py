@@ -40,6 +40,48 @@ async def test_a_later_run_needs_no_login(server, issuer):
     assert len(issuer.seen("/token")) == 1
 
 
+async def test_urls_that_differ_by_query_keep_their_own_logins(server, issuer):
+    async def token(query):
+        await post(server.url + query, OAuth(interactive=False))
+        return server.requests[-1].headers["authorization"]
+
+    await OAuth(browser=paste).login(server.url + "?project=a&key=hunter2")
+    first = await token("?key=hunter2&project=a")
+    assert first and await token("?project=b") is None and await token("") is None
+    await OAuth(browser=paste).login(server.url + "?project=b")
+    assert await token("?project=a&key=hunter2") == first != await token("?project=b")
+    assert {sent.fields["resource"] for sent in issuer.seen("/token")} == {server.url}
+    assert "hunter2" not in CredentialStore().path.read_text()
+
+
+async def test_a_login_without_a_query_is_renewed_in_place_for_a_url_with_one(server, issuer):
+    await post(server.url, OAuth(browser=paste))
+    issuer.access.clear()
+    assert (await post(server.url + "?project=a", OAuth(interactive=False))).status_code == 200
+    assert CredentialStore().get(server.url).access_token in issuer.access
+
+
+@pytest.mark.parametrize("fault", ["none", "outage", "resource", "issuer", "misplaced", "shared"])
+async def test_an_error_does_not_show_a_key_in_the_servers_path(stranger, fault):
+    url = f"{stranger.origin}/s/hunter2hunter2/mcp"
+    described = {"resource": url, "authorization_servers": [url]}
+    stranger.routes["/.well-known/oauth-protected-resource/s/hunter2hunter2/mcp"] = {
+        "outage": lambda sent: (503, b"", {}),
+        "resource": lambda sent: (200, described | {"resource": f"{url}/more"}, {}),
+        "issuer": lambda sent: (200, described, {}),
+    }.get(fault, lambda sent: (404, b"", {}))
+    stranger.routes["/s/hunter2hunter2/mcp"] = lambda sent: (401, b"", {})
+    if fault == "misplaced":
+        CredentialStore().save_token("id", "fixed", resource=f"{url}/more")
+    auth = OAuth(credential_id="id", browser=paste)
+    with pytest.raises((AuthError, ConfigError)) as caught:
+        await post(url, auth)
+    if fault == "shared":
+        with pytest.raises(AuthError, match="one for each server") as caught:
+            await auth.login(url + "?project=b")
+    assert stranger.origin in str(caught.value) and "hunter2" not in str(caught.value)
+
+
 async def test_a_login_that_is_not_remembered_writes_nothing_and_still_renews(server, issuer, home):
     auth = OAuth(browser=paste, remember=False)
     await post(server.url, auth)
