@@ -24,6 +24,8 @@ _STRICT_FORMATS = (
 _STRICT_NOTES = ("default", "format", "minLength", "maxLength", "uniqueItems")
 _NOT_STRICT = ("allOf", "patternProperties", "prefixItems", "dependentSchemas", "if")
 _MAX_DEPTH, _MAX_PROPERTIES, _MAX_ENUM_VALUES, _MAX_CHARACTERS = 10, 5000, 1000, 120_000
+# How many references and unions in a row are followed from the root.
+MAX_MERGE_DEPTH = 64
 
 
 def _is(schema: Json, kind: str) -> bool:
@@ -59,9 +61,9 @@ def portable(schema: Json) -> Json:
     return _with_items(_merged(schema, schema, {}))
 
 
-def _merged(schema: Json, root: Json, done: dict[int, Json]) -> Json:
-    if id(schema) in done:
-        return done[id(schema)]
+def _merged(schema: Json, root: Json, done: dict[int, Json], depth: int = 0) -> Json:
+    if id(schema) in done or depth > MAX_MERGE_DEPTH:
+        return done.get(id(schema), {})
     done[id(schema)] = {}  # What a reference to itself adds.
     merged = {key: value for key, value in schema.items() if key not in (*_REFUSED_AT_ROOT, "$ref")}
     members, needed = dict(properties(schema)), required(schema)
@@ -69,11 +71,14 @@ def _merged(schema: Json, root: Json, done: dict[int, Json]) -> Json:
     if reference := optional(schema, "$ref", str):
         groups["allOf"] = [*groups["allOf"], resolve(reference, root)]
     for key, group in groups.items():
-        options = [_merged(one, root, done) for one in group if isinstance(one, dict)]
+        options = [_merged(one, root, done, depth + 1) for one in group if isinstance(one, dict)]
         for name in dict.fromkeys(name for option in options for name in properties(option)):
             forms = [properties(one)[name] for one in options if name in properties(one)]
-            forms = list({repr(form): form for form in forms}.values())
-            union = {"allOf" if key == "allOf" else "anyOf": forms}
+            distinct = {repr(form): form for form in forms}
+            forms = list(distinct.values())
+            # Unions of unions can double at each step.
+            small = sum(map(len, distinct)) <= _MAX_CHARACTERS
+            union = {"allOf" if key == "allOf" else "anyOf": forms} if small else {}
             members.setdefault(name, forms[0] if len(forms) == 1 else union)
             if (any if key == "allOf" else all)(name in required(one) for one in options):
                 needed.append(name)
@@ -160,10 +165,12 @@ def _takes_null(schema: Any, root: Json) -> bool:
 def alternatives(schema: Any, root: Json) -> list[Json]:
     """`schema`, and all that it refers to or is a union of."""
     found = [schema] if isinstance(schema, dict) else []
+    seen = {id(schema)}
     for one in found:
         nested = [part for key in _UNIONS for part in optional(one, key, list) or ()]
         for part in (*nested, resolve(optional(one, "$ref", str) or "", root)):
-            if isinstance(part, dict) and all(part is not seen for seen in found):
+            if isinstance(part, dict) and id(part) not in seen:
+                seen.add(id(part))
                 found.append(part)
     return found
 
@@ -172,7 +179,7 @@ def without_placeholder_nulls(value: Any, schemas: list[Any], root: Json) -> Any
     """In strict mode a model says null for "not given", which the server would refuse."""
     if not isinstance(value, dict | list):
         return value
-    options = [option for schema in schemas for option in alternatives(schema, root)]
+    options = {id(one): one for schema in schemas for one in alternatives(schema, root)}.values()
     if isinstance(value, list):
         items = [option["items"] for option in options if "items" in option]
         return [without_placeholder_nulls(item, items, root) for item in value] if items else value

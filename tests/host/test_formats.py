@@ -179,3 +179,23 @@ def test_search_puts_names_and_rare_words_first():
     assert names(tools.search("file")) == ["mcp_s_listFiles"]
     assert names(tools.search("天气")) == ["mcp_s_weather"]
     assert (tools.search("zebra"), len(tools.search("", 3))) == ([], 3)
+
+
+def link(number):
+    return {"$ref": f"#/$defs/{number}"}
+
+
+def test_a_long_chain_of_references_at_the_root_is_cut():
+    chain = {str(n): link(n + 1) | {"properties": {f"p{n}": TEXT}} for n in range(1500)}
+    tools = Tools([offered(link(0) | {"$defs": chain})])
+    assert len(tools.export("anthropic")[0]["input_schema"]["properties"]) == 64
+    assert not tools.export("openai", strict=True)[0]["function"]["strict"]
+
+
+def test_unions_of_unions_do_not_double_without_end():
+    parts = {str(n): {"properties": {"p": {"const": n}}} for n in (60, 61)}
+    for n in range(60):
+        following = [link(n // 2 * 2 + 2), link(n // 2 * 2 + 3)]
+        parts[str(n)] = {"anyOf" if n % 2 else "allOf": following}
+    (exported,) = Tools([offered(link(0) | {"$defs": parts})]).export("anthropic")
+    assert list(exported["input_schema"]["properties"]) == ["p"]
