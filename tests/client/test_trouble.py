@@ -319,6 +319,8 @@ async def test_a_malformed_entry_is_reported_with_its_server(caplog):
         ("https://me:hunter2/x@mcp.test", "http"),
         (["mcp-remote https://mcp.test/hunter2"], "mcp-remote"),
         (["/opt/bin/serve --key a/hunter2"], "serve"),
+        (["KEY=hunter2", "serve"], "KEY="),
+        (["https://mcp.test/mcp?key=hunter2"], "https:"),
     ],
 )
 def test_a_server_without_a_name_is_called_by_nothing_secret(target, name):

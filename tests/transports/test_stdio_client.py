@@ -145,6 +145,8 @@ async def test_environment_and_folder(inherit, tmp_path, monkeypatch):
         ({"command": "no-such-program"}, "'no-such-program' was not found"),
         ({"command": "sh --token hunter2"}, r"'sh \.\.\.' was not found.*separately"),
         ({"command": "no-such --token hunter2"}, r"'no-such \.\.\.' was not found.*separately"),
+        ({"command": "KEY=hunter2 sh"}, r"'KEY= \.\.\.' was not found.*as env"),
+        ({"command": "https://mcp.test/hunter2"}, r"'https:// \.\.\.' was not found.*as url"),
         ({"command": __file__}, "Permission denied"),
         ({"command": "sh", "cwd": "/no/such/folder"}, "no folder"),
     ],
