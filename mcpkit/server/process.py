@@ -13,7 +13,7 @@ from time import monotonic
 
 import anyio
 
-from mcpkit.errors import McpkitError
+from mcpkit.errors import ConfigError, McpkitError
 from mcpkit.server.lifespan import CLEANUP_SECONDS
 from mcpkit.support.loop import sole_error, threadsafe_caller
 from mcpkit.support.signals import handling
@@ -46,6 +46,7 @@ def run_until_stopped(
     begin: Callable[[], Callable[[], Awaitable[None]]], backend: str, grace: float
 ) -> None:
     """`begin` does what needs no event loop, and returns what to run on one."""
+    _check_backend(backend)
     with suppress(anyio.NoEventLoopError):
         anyio.current_time()
         raise McpkitError("An event loop is already running. Use `await server.serve()` in it.")
@@ -88,6 +89,16 @@ def run_until_stopped(
         before_joining = getattr(threading, "_register_atexit", None)
         if before_joining is not None:
             before_joining(_limit_exit, watchdog, status)
+
+
+def _check_backend(backend: str) -> None:
+    if backend == "trio":
+        from importlib.util import find_spec
+
+        if not find_spec("trio"):
+            raise ConfigError('backend="trio" needs trio. Install it, or leave the option out.')
+    elif backend != "asyncio":
+        raise ConfigError(f'backend must be "asyncio" or "trio", not {backend!r}.')
 
 
 def _limit_exit(watchdog: _Watchdog, status: int) -> None:

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from mcpkit import ConfigError, Server
 from tests.server.wire import Process, line, modern, text
 
 # It runs once there is input, and starts its loop once the file "go" exists.
@@ -111,3 +112,10 @@ def test_a_signal_between_the_reply_and_the_loop_ends_it_in_good_order(start, tm
         (tmp_path / "go").touch()
         assert server.rest() == []
         assert (server.child.returncode, server.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(("backend", "cure"), [("uvloop", '"asyncio" or'), ("trio", "Install it")])
+def test_a_backend_that_cannot_run_is_refused_before_any_reply(monkeypatch, backend, cure):
+    monkeypatch.setitem(sys.modules, "trio", None)
+    with pytest.raises(ConfigError, match=cure):
+        Server("notes").run(backend=backend)
