@@ -123,8 +123,10 @@ def decorate(kind: Kind, fn: Any, options: Mapping[str, Any], then: Register | N
         cure = f"Write @{kind}(name={fn!r})." if isinstance(fn, str) else "Put it on a function."
         raise DefinitionError(f"@{kind} was given a {type(fn).__name__}. {cure}")
     mark = Mark(kind, options, enclosing_names(target), then is not None)
-    if then is not None and (own := _own_mark(target, mark)):
-        then(target, Mark(kind, {**own.options, **options}, {**own.names, **mark.names}))
+    own = [old for old in _marks(target) if old.kind == kind and not old.by_server]
+    if then is not None and own:
+        names = {**own[0].names, **mark.names}
+        then(target, Mark(kind, {**_inherited(own, mark), **options}, names))
         return fn
     kept = [old for old in _marks(target) if _slot(old) != _slot(mark)]
     try:
@@ -139,10 +141,17 @@ def decorate(kind: Kind, fn: Any, options: Mapping[str, Any], then: Register | N
     return fn
 
 
-def _own_mark(fn: Any, new: Mark) -> Mark | None:
-    """The function's mark that `new` builds on, so that adding it drops none of its guards."""
-    own = [mark for mark in _marks(fn) if mark.kind == new.kind and not mark.by_server]
-    return next((mark for mark in own if _slot(mark) == _slot(new)), own[0] if own else None)
+def _inherited(own: list[Mark], new: Mark) -> Mapping[str, Any]:
+    """The options of the mark that `new` builds on; if that is in doubt, the scopes of them all."""
+    meant = own if len(own) == 1 else [mark for mark in own if _slot(mark) == _slot(new)]
+    if meant:
+        return meant[0].options
+    return {"scopes": {scope for mark in own for scope in scopes_of(mark.options)}}
+
+
+def scopes_of(options: Mapping[str, Any]) -> frozenset[str]:
+    scopes = options.get("scopes", ())
+    return frozenset(scopes.split() if isinstance(scopes, str) else scopes)
 
 
 def _slot(mark: Mark) -> tuple[Any, ...]:

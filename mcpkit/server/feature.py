@@ -13,7 +13,7 @@ from mcpkit.errors import ProtocolError, ToolError
 from mcpkit.protocol.messages import Json, decode, encode, present
 from mcpkit.protocol.names import BUSY, INTERNAL_ERROR
 from mcpkit.server.context import Context
-from mcpkit.server.decorators import Mark
+from mcpkit.server.decorators import Mark, scopes_of
 from mcpkit.server.docstrings import split_docstring
 from mcpkit.server.function import Function
 from mcpkit.server.request import Request, Result
@@ -62,8 +62,7 @@ class FunctionFeature(Feature):
         self.signature = signature = self.function.signature
         self.source, self.label = fn, f"{signature.label}()"
         self.name: str = options.get("name", signature.name)
-        scopes = options.get("scopes", ())
-        self.scopes = frozenset(scopes.split() if isinstance(scopes, str) else scopes)
+        self.scopes = scopes_of(options)
         self.timeout: float | None = options.get("timeout")
         prose, self.descriptions = split_docstring(signature.doc, signature.parameter_names)
         if self.timeout is not None and not (

@@ -83,9 +83,10 @@ class SchemaArguments:
                 )
 
     def check(self, arguments: Json) -> dict[str, Any]:
-        arguments = decode_embedded_json(arguments, self.schema)
-        if problems := self._problems(arguments):
-            raise ArgumentError(problems)
+        if self._problems(arguments):  # What fits is never changed.
+            arguments = decode_embedded_json(arguments, self.schema)
+            if problems := self._problems(arguments):
+                raise ArgumentError(problems)
         values = self._typed.check(arguments)
         if self._takes_rest:
             values |= {key: value for key, value in arguments.items() if key not in self._reserved}

@@ -218,7 +218,9 @@ class Server:
         """Serve until the input ends, or SIGTERM or Ctrl-C arrives."""
 
         def begin() -> Callable[[], Awaitable[None]]:
-            if transport == "stdio" and not options:
+            # Another `serve` may change the tools before it serves them.
+            usual = getattr(self.serve, "__func__", None) is Server.serve
+            if usual and transport == "stdio" and not options:
                 from mcpkit.server.opening import answer_opening
 
                 options["_begun"] = answer_opening(self._dispatcher)

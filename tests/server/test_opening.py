@@ -27,8 +27,13 @@ def lifespan():
 async def hide(request, call_next):
     return await call_next(request) | {"tools": []}
 
+class Late(Server):
+    async def serve(self, transport):
+        next(lifespan())
+        await super().serve(transport)
+
 kind = sys.argv[1]
-server = Server("s", lifespan=lifespan if kind == "lifespan" else None)
+server = (Late if kind == "subclass" else Server)("s", lifespan=lifespan if kind == "lifespan" else None)
 server.add(tool(lambda: "pong", name="ping", description="x" * (10**6 if kind == "large" else 1)))
 server.add(tool(lambda: 1, name="secret", scopes="admin"))
 if kind == "middleware":
@@ -74,6 +79,7 @@ def test_an_early_reply_is_the_one_that_the_loop_would_give(start, tmp_path, fir
         ("large", ["ping"]),
         ("lifespan", ["late", "ping"]),
         ("mount", ["late", "ping"]),
+        ("subclass", ["late", "ping"]),
         ("middleware", []),
     ],
 )

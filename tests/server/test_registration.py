@@ -270,6 +270,21 @@ async def test_adding_a_marked_function_keeps_its_options_on_every_server():
             assert error["data"] == {"requiredScopes": ["admin"]}
 
 
+@pytest.mark.anyio
+async def test_adding_a_function_with_several_marks_keeps_its_name_and_all_their_scopes():
+    server = Server("s")
+
+    @server.tool
+    @tool(name="read", scopes="reader")
+    @tool(name="wipe", scopes=["admin"])
+    def both() -> int:
+        return 1
+
+    async with wire(server) as client:
+        error = await client.error("tools/call", name="both")
+        assert error["data"] == {"requiredScopes": ["admin", "reader"]}
+
+
 @pytest.mark.parametrize(
     "options", [{"state_key": b"k" * 32}, {"state_key": [1]}, {"limits": {"page_size": 1}}]
 )

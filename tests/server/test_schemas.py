@@ -344,3 +344,18 @@ async def test_large_arguments_work_beside_a_pydantic_plugin(monkeypatch):
     async with wire(taking(tuple[int, ...], seen)) as client:
         assert not (await client.call("take", value=many)).get("isError")
     assert seen == [tuple(many)]
+
+
+async def test_what_fits_a_handwritten_schema_is_never_decoded():
+    # Draft 7 ignores what stands beside a reference, so these items are strings.
+    items = {"$ref": "#/definitions/word", "type": "integer"}
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "type": "object",
+        "properties": {"value": {"type": "array", "items": items}},
+        "definitions": {"word": {"type": "string"}},
+    }
+    seen = []
+    async with wire(tool(taking(Any, seen), input_schema=schema)) as client:
+        await client.call("take", value=["1"])
+    assert seen == [["1"]]
