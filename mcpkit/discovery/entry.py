@@ -45,6 +45,8 @@ class Entry:
     _definition: Definition = field(repr=False, compare=False)
     _project: Path = field(repr=False)
     _ignored: Sequence[str] = field(repr=False)
+    # Whether `problem` lies in another file than the entry's own.
+    _held: bool = field(default=False, repr=False)
 
     @property
     def transport(self) -> str:

@@ -122,7 +122,7 @@ def _held_back(entry: Entry, broken: Mapping[Path, str | None]) -> Entry:
         for path, text in broken.items():
             if text is None or _mentions(text, entry.name):
                 problem = f"It is held back, since {path} may disable it and cannot be read"
-                return replace(entry, problem=f"{problem}. Repair or remove that file.")
+                return replace(entry, problem=f"{problem}. Repair that file.", _held=True)
     return entry
 
 

@@ -227,6 +227,8 @@ def set_enabled(
     text = f'{"Enabled" if enabled else "Disabled"} "{name}" in {file.path}.'
     if entry.enabled != enabled:
         return f"{text} In this project, {own_file('project', file.project)} overrides that."
+    if enabled and entry._held:
+        return f"{text} {entry.problem}"
     if enabled and not entry.trusted:
         return f"{text} It still needs approval: run `mcpkit trust`."
     return text

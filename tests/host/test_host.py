@@ -375,3 +375,14 @@ def test_the_blocking_twin_works_inside_a_running_loop():
 
     asyncio.run(notebook())
     assert len(threads) == 2
+
+
+async def test_a_server_that_a_broken_file_disables_does_not_start(home, project, tmp_path):
+    user_config(home, off=tiny(starts=tmp_path / "starts"), on=tiny())
+    (broken := configure(project / ".mcpkit/mcp.json", {})).write_text('{"disabledServers": ["off"')
+    async with Host.discover() as host:
+        await host.wait()
+        assert names(host.tools) == ["mcp_on_echo"]
+        for text in (host.errors["off"], await host.command("/mcp enable off")):
+            assert text.endswith(f"{broken} may disable it and cannot be read. Repair that file.")
+    assert not lines(tmp_path / "starts")
