@@ -49,21 +49,30 @@ def subschemas(schema: Json) -> list[Json]:
     return found
 
 
-def json_types(schema: Any, root: Json, _followed: tuple[str, ...] = ()) -> set[str] | None:
+def json_types(schema: Any, root: Json) -> set[str] | None:
     """The JSON types that `schema` can accept; None if it does not say."""
-    if not isinstance(schema, dict):
-        return None
-    if isinstance(declared := schema.get("type"), str | list):
-        return {declared} if isinstance(declared, str) else set(map(str, declared))
-    if "const" in schema or isinstance(schema.get("enum"), list):
-        return {_type_of(value) for value in schema.get("enum") or [schema.get("const")]}
-    if isinstance(reference := schema.get("$ref"), str) and reference not in _followed:
-        return json_types(resolve(reference, root), root, (*_followed, reference))
-    options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
-    if not isinstance(options, list):
-        return None
-    types = [json_types(option, root, _followed) for option in options]
-    return None if None in types else set().union(*filter(None, types))
+    types: set[str] = set()
+    # Each part is visited once, since references may form a long chain, a lattice or a circle.
+    parts, seen = [schema], set()
+    for part in parts:
+        if not isinstance(part, dict):
+            return None
+        if id(part) in seen:
+            continue
+        seen.add(id(part))
+        if isinstance(declared := part.get("type"), str | list):
+            types.update([declared] if isinstance(declared, str) else map(str, declared))
+        elif isinstance(values := part.get("enum"), list) or "const" in part:
+            listed = values if values and isinstance(values, list) else [part.get("const")]
+            types.update(map(_type_of, listed))
+        elif isinstance(reference := part.get("$ref"), str):
+            parts.append(resolve(reference, root))
+        else:
+            options = part.get("anyOf") or part.get("oneOf") or part.get("allOf")
+            if not isinstance(options, list):
+                return None
+            parts += options
+    return types or None
 
 
 def resolve(reference: str, root: Json) -> Any:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from mcpkit import ConfigError, SyncHost
+from mcpkit.cli.values import typed
 from mcpkit.client import Tool
 from mcpkit.host import HostTool, Tools
 from mcpkit.host.schemas import without_placeholder_nulls
@@ -199,3 +200,12 @@ def test_unions_of_unions_do_not_double_without_end():
         parts[str(n)] = {"anyOf" if n % 2 else "allOf": following}
     (exported,) = Tools([offered(link(0) | {"$defs": parts})]).export("anthropic")
     assert list(exported["input_schema"]["properties"]) == ["p"]
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_a_parameter_may_lie_behind_a_long_chain_of_references(width):
+    chain = {str(n): {"anyOf": [link(n + 1) for _ in range(width)]} for n in range(1500)}
+    schema = {"properties": {"p": link(0)}, "$defs": chain | {"1500": {"type": "integer"}}}
+    assert Tools([offered(schema)]).export("openai", strict=True)
+    assert without_placeholder_nulls({"p": None}, [schema], schema) == {}
+    assert typed({"p": ["007"]}, schema) == {"p": 7}
