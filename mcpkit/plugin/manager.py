@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 import threading
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -75,7 +77,8 @@ class Plugins:
         key = f"{info.distribution}:{info.name}"
         self._owners[key] = info
         try:
-            self._manager.register(load(), key)
+            with redirect_stdout(sys.stderr):  # Stdout may carry JSON, or the protocol.
+                self._manager.register(load(), key)
             self._manager.check_pending()  # Catches a misspelt hook.
         except (Exception, SystemExit) as error:
             if self._manager.has_plugin(key):
@@ -104,8 +107,9 @@ class Plugins:
         key = (hook, impl.plugin_name)
         if key not in self._results:
             try:
-                returned: Any = impl.function()
-                self._results[key] = list(returned or ())
+                with redirect_stdout(sys.stderr):
+                    returned: Any = impl.function()
+                    self._results[key] = list(returned or ())
             except (Exception, SystemExit) as error:
                 self._results[key] = []
                 self._owners[impl.plugin_name].error = f"{hook}: {type(error).__name__}: {error}"

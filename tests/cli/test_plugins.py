@@ -1,4 +1,5 @@
 import json
+import os
 
 from tests.discovery.helpers import fake_plugin, mcpkit, servers
 
@@ -50,3 +51,12 @@ def test_plugins_bring_servers_and_their_failures_cost_nothing_else(project, tmp
         'Plugin "bad"',
         'Provider "moody"',
     ]
+
+
+def test_what_a_plugin_prints_as_it_loads_stays_out_of_json(project, tmp_path, monkeypatch):
+    noisy = GOOD.replace("    return [Provider(", "    print('Hooked')\n    return [Provider(")
+    fake_plugin(tmp_path / "site", "noisy", f"print('Imported'){noisy}")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
+    for command in ("list", "plugins"):
+        done = mcpkit(command, "--json")
+        assert json.loads(done.stdout) and "Imported\nHooked" in done.stderr
