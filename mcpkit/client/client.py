@@ -118,7 +118,8 @@ class Client:
         return await self._list(method, "resourceTemplates", types.ResourceTemplate, options)
 
     async def list_prompts(self, **options: Unpack[CallOptions]) -> list[types.Prompt]:
-        return await self._list("prompts/list", "prompts", types.Prompt, options)
+        read = partial(types.Prompt, label=self._settings.label)
+        return await self._list("prompts/list", "prompts", read, options)
 
     async def call_tool(
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]

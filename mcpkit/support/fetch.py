@@ -14,7 +14,7 @@ import anyio
 import httpx2
 
 from mcpkit.errors import TransportError
-from mcpkit.support.endpoints import canonical
+from mcpkit.support.endpoints import origin_of
 from mcpkit.support.loop import sole_error
 from mcpkit.support.text import printable, shorten
 
@@ -76,7 +76,8 @@ async def fetch(
             document = None
         document = document if isinstance(document, dict) else None
         return Fetched(response.status_code, response.headers, document)
-    raise TransportError(f"Cannot fetch {shorten(canonical(url) or 'that URL')}: {problem}.")
+    # Only the origin: a path may hold a key.
+    raise TransportError(f"Cannot fetch from {shorten(origin_of(url) or 'that URL')}: {problem}.")
 
 
 def reason_for(error: BaseException) -> str:

@@ -14,6 +14,7 @@ from mcpkit import (
     McpkitError,
     ProtocolError,
     RequestTimeoutError,
+    ServerConfig,
     TransportError,
 )
 from tests.client.helpers import in_turn, raw, scripted, value
@@ -265,3 +266,11 @@ async def test_middleware_can_tell_whom_it_talks_to(manner, version):
     async with Client(raw(manner), middleware=[note]) as client:
         seen = await value(client, "seen")
     assert facts == [("stdio", version, seen[-1]["id"])]
+
+
+async def test_a_malformed_prompt_argument_is_reported_with_its_server(caplog):
+    routes = {"prompts/list": lambda x: x.result(prompts=[{"name": "p", "arguments": [5]}])}
+    with scripted(routes) as server:
+        async with Client(ServerConfig("notes", url=server.url)) as client:
+            assert (await client.list_prompts())[0].arguments == []
+    assert 'Server "notes" sent a malformed argument' in caplog.text

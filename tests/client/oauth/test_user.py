@@ -308,3 +308,9 @@ def test_unusable_options_are_refused_at_once(options):
 def test_a_blocking_httpx_client_is_told_instead_of_going_without(server):
     with pytest.raises(ConfigError, match="AsyncClient"):
         httpx2.get(server.url, auth=OAuth())
+
+
+async def test_an_unreachable_server_is_named_without_its_path():
+    with pytest.raises(AuthError, match="Cannot fetch") as caught:
+        await OAuth(browser=paste).login(f"http://127.0.0.1:{free_port()}/hunter2/mcp")
+    assert "hunter2" not in str(caught.value)
