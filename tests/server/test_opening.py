@@ -33,7 +33,8 @@ class Late(Server):
         await super().serve(transport)
 
 kind = sys.argv[1]
-server = (Late if kind == "subclass" else Server)("s", lifespan=lifespan if kind == "lifespan" else None)
+make = Late if kind == "subclass" else Server
+server = make("s", lifespan=lifespan if kind == "lifespan" else None)
 server.add(tool(lambda: "pong", name="ping", description="x" * (10**6 if kind == "large" else 1)))
 server.add(tool(lambda: 1, name="secret", scopes="admin"))
 if kind == "middleware":
