@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mcpkit.errors import ConfigError
-from mcpkit.support.endpoints import canonical
+from mcpkit.support.endpoints import canonical, origin_of
 from mcpkit.support.files import editing_state, locked, read_state, state_dir
 from mcpkit.support.text import quoted
 
@@ -62,7 +62,7 @@ class CredentialStore:
             if all(_fits(key, value) for key, value in values.items()):
                 return Credential(**values)
         raise ConfigError(
-            f"Credential {quoted(credential_id)} in {self.path} is damaged. "
+            f"Credential {shown_id(credential_id)} in {self.path} is damaged. "
             "Delete it, then log in again."
         )
 
@@ -107,6 +107,11 @@ class CredentialStore:
                 f"{self.path} is damaged. Repair it, or move it away to start afresh."
             )
         return entries
+
+
+def shown_id(credential_id: str) -> str:
+    """An id for an error. One that is a URL may have a key in its path."""
+    return quoted(origin_of(credential_id) or credential_id)
 
 
 def _fits(key: str, value: object) -> bool:

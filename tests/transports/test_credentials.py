@@ -69,6 +69,14 @@ def test_an_unreadable_file_is_reported_and_left_alone(store, text):
     assert store.path.read_text() == text
 
 
+def test_a_damaged_entry_is_named_without_its_path(store):
+    store.path.parent.mkdir()
+    entries = {"https://mcp.example/key-hunter2/mcp": 3}
+    store.path.write_text(json.dumps({"version": 1, "credentials": entries}))
+    with pytest.raises(ConfigError, match=r"'https://mcp\.example' in .* is damaged"):
+        store.get(*entries)
+
+
 @pytest.mark.parametrize("entry", [3, {}, {"access_token": "t", "expires_at": "soon"}])
 def test_a_damaged_entry_costs_only_itself(store, entry):
     good = {"access_token": "t", "from_a_later_release": 1}

@@ -13,7 +13,7 @@ from mcpkit.client.oauth.user import OAuth
 from mcpkit.errors import AuthError, ConfigError
 from mcpkit.support.text import quoted
 from mcpkit.transports.config import ServerConfig
-from mcpkit.transports.credentials import CredentialStore
+from mcpkit.transports.credentials import CredentialStore, shown_id
 
 
 def oauth_for(
@@ -56,7 +56,7 @@ async def access_token(credential_id: str) -> str:
     store = CredentialStore()
     stored = await anyio.to_thread.run_sync(store.get, credential_id)
     if stored is None:
-        raise AuthError(f"No credential {quoted(credential_id)} is stored. Log in first.")
+        raise AuthError(f"No credential {shown_id(credential_id)} is stored. Log in first.")
     if is_due(stored):
         try:
             stored = await renew(store, credential_id, stored, {}) or stored
@@ -64,5 +64,5 @@ async def access_token(credential_id: str) -> str:
             if is_expired(stored):
                 raise
     if is_expired(stored):
-        raise AuthError(f"Credential {quoted(credential_id)} has expired. Log in again.")
+        raise AuthError(f"Credential {shown_id(credential_id)} has expired. Log in again.")
     return stored.access_token
