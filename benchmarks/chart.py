@@ -1,7 +1,7 @@
 """A bar chart of speeds relative to the official Python SDK, as SVG."""
 
 COLOURS = {"mcpkit": "#0969da", "typescript": "#bf8700", "fastmcp": "#8250df", "mcp": "#6e7781"}
-LEFT, WIDTH, BAR = 230, 440, 13
+LEFT, WIDTH, BAR = 260, 410, 13
 
 
 def draw(rows: dict[str, dict[str, float]], names: dict[str, str]) -> str:
