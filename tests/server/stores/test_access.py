@@ -40,7 +40,8 @@ async def test_changes_reach_the_replicas_once_and_no_other_server(store_url):
 
 async def test_a_message_that_cannot_be_sent_or_read_costs_only_itself(store_url):
     a, b = Server("s", store=store_url), Server("s", store=store_url)
-    async with wire(a), wire(b) as far:
+    async with wire(a) as near, wire(b) as far:
+        await near.result("server/discover")  # Only a running server passes changes on.
         await listen(far, "x://1")
         await a.endpoint.store.publish("changes", b"not JSON")
         a.resource_updated("x://\udcff")  # As Python reads a file's name that is not UTF-8.
@@ -51,7 +52,8 @@ async def test_a_message_that_cannot_be_sent_or_read_costs_only_itself(store_url
 async def test_a_server_starts_without_redis_and_makes_up_for_the_outage(tmp_path, caplog):
     service = Redis(tmp_path)
     a, b = Server("s", store=service.url), Server("s", store=service.url)
-    async with wire(a), wire(b) as far:
+    async with wire(a) as near, wire(b) as far:
+        await near.result("server/discover")
         await listen(far, "x://1")
         a.resource_updated("x://1")
         await eventually(lambda: "The store is unavailable: Redis" in caplog.text)
