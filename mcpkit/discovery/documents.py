@@ -82,11 +82,6 @@ def read_text(path: Path) -> tuple[str, str] | None:
         ) from None
 
 
-def absolute(path: str | os.PathLike[str]) -> Path:
-    """Unlike `Path.expanduser`, this bears the `~name` of a user who does not exist."""
-    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
-
-
 def same_file(one: Path, other: Path) -> bool:
     """Unlike `Path.resolve`, this bears a symlink that leads to itself."""
     return os.path.realpath(one) == os.path.realpath(other)

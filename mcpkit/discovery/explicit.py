@@ -9,9 +9,9 @@ from pathlib import Path
 
 from mcpkit.discovery.builtin import OWNERLESS, switches_in
 from mcpkit.discovery.capability import guarded, providers_of
-from mcpkit.discovery.documents import absolute
 from mcpkit.discovery.provider import ConfigFile, Dialect, Provider, Scan
 from mcpkit.errors import ConfigError
+from mcpkit.support.files import absolute
 
 # What would be misread in silence if these tools' plugins were not installed.
 _BY_NAME = {

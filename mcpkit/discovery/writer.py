@@ -13,7 +13,7 @@ from typing import Any
 
 from mcpkit.discovery.approvals import editing_approvals, fingerprint, read_approvals
 from mcpkit.discovery.builtin import FORMAT_VERSION, OWN, check_format, own_file
-from mcpkit.discovery.documents import absolute, dig, same_file
+from mcpkit.discovery.documents import dig, same_file
 from mcpkit.discovery.editing import Draft, check_link, editing
 from mcpkit.discovery.entry import Entry, invalid
 from mcpkit.discovery.fields import SWITCHES, read_fields, structural_faults
@@ -22,6 +22,7 @@ from mcpkit.discovery.provider import Definition, Scan, Scope, bare_table, input
 from mcpkit.discovery.servers import StrPath, discover
 from mcpkit.discovery.variables import Expander
 from mcpkit.errors import ConfigError
+from mcpkit.support.files import absolute
 from mcpkit.support.text import quoted
 
 _SERVERS = "mcpServers"

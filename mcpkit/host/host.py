@@ -15,7 +15,6 @@ from mcpkit.client.callbacks import Callbacks
 from mcpkit.client.inputs import invoke
 from mcpkit.client.settings import Settings, Target, checked
 from mcpkit.client.types import CallOptions
-from mcpkit.discovery.documents import absolute
 from mcpkit.discovery.entry import Entry
 from mcpkit.discovery.servers import Discovery, StrPath, discover
 from mcpkit.discovery.variables import Inputs
@@ -32,6 +31,7 @@ from mcpkit.host.startup import PATIENCE_SECONDS
 from mcpkit.host.tools import HostTool, Tools, parsed_arguments
 from mcpkit.protocol.content import ToolResult
 from mcpkit.protocol.messages import Json
+from mcpkit.support.files import absolute
 from mcpkit.support.text import printable, quoted
 from mcpkit.transports.config import ServerConfig
 

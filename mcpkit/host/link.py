@@ -111,8 +111,8 @@ class Link:
             text = f'Server "{name}" is disabled. Run {shared.program} enable {name} first.'
             self.state, self.error = "disabled", ConfigError(text)
         elif entry and entry.problem:
-            text = f"{self.label}: {entry.problem}"
-            text = text if entry._held else f"{entry.problem} See {entry.path}."
+            problem = entry.problem
+            text = f"{self.label}: {problem}" if entry._held else f"{problem} See {entry.path}."
             self.state, self.error = "invalid", ConfigError(text)
         elif entry and not entry.trusted:
             text = f'Server "{name}" in {entry.path} is not trusted. Review it with `mcpkit trust`.'

@@ -200,14 +200,14 @@ class Secrets:
         """What renews a remote server's stored token, or else its headers; or None."""
         if oauth := self._oauth(config):
             return oauth
-        sent = {
-            name: config.headers[name] for name in self._header_commands & config.headers.keys()
-        }
         # A login in the URL is sent only if there is no other `auth`.
         if not self._header_commands or re.match(r"\w+://[^/?#]*@", config.url or ""):
             return None
         from mcpkit.host.renewal import CommandHeaders
 
+        sent = {
+            name: config.headers[name] for name in self._header_commands & config.headers.keys()
+        }
         return CommandHeaders(sent, self._renewed)
 
     async def _renewed(self, refused: Mapping[str, str]) -> Mapping[str, str]:

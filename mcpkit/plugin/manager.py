@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable
@@ -143,13 +142,10 @@ def _allowed(info: PluginInfo) -> bool:
     setting = os.environ.get("MCPKIT_PLUGINS")
     if setting is None:
         return True
-    wanted = _normal(setting).replace(",", " ").split()
-    return _normal(info.name) in wanted or _normal(info.distribution) in wanted
+    from packaging.utils import canonicalize_name
 
-
-def _normal(name: str) -> str:
-    """As installers compare the names of packages."""
-    return re.sub(r"[-_.]+", "-", name).lower()
+    wanted = set(map(canonicalize_name, setting.replace(",", " ").split()))
+    return any(canonicalize_name(name) in wanted for name in (info.name, info.distribution))
 
 
 @cache

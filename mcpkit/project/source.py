@@ -17,6 +17,7 @@ from urllib.request import url2pathname
 from mcpkit._version import __version__
 from mcpkit.errors import ConfigError
 from mcpkit.project.commands import redacted, run
+from mcpkit.support.files import absolute
 
 # The checkout, or else site-packages.
 ROOT = Path(__file__).resolve().parents[2]
@@ -109,7 +110,7 @@ def _is_archive(file: Path) -> bool:
 
 def _given(text: str) -> Source:
     if "://" not in text:
-        path = Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 - Path's can raise.
+        path = absolute(text)
         wheels = [*path.glob(f"mcpkit-{__version__}-*.whl")] or [*path.glob("mcpkit-*.whl")]
         return Source((wheels[0] if len(wheels) == 1 else path).resolve().as_uri())
     try:

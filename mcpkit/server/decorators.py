@@ -13,6 +13,7 @@ from mcpkit.errors import DefinitionError
 from mcpkit.protocol.content import Icon
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.names import CacheScope, Role
+from mcpkit.server.request import scope_set
 from mcpkit.support.text import suggestion
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -146,12 +147,9 @@ def _inherited(own: list[Mark], new: Mark) -> Mapping[str, Any]:
     meant = own if len(own) == 1 else [mark for mark in own if _slot(mark) == _slot(new)]
     if meant:
         return meant[0].options
-    return {"scopes": {scope for mark in own for scope in scopes_of(mark.options)}}
-
-
-def scopes_of(options: Mapping[str, Any]) -> frozenset[str]:
-    scopes = options.get("scopes", ())
-    return frozenset(scopes.split() if isinstance(scopes, str) else scopes)
+    return {
+        "scopes": {scope for mark in own for scope in scope_set(mark.options.get("scopes", ()))}
+    }
 
 
 def _slot(mark: Mark) -> tuple[Any, ...]:

@@ -13,10 +13,10 @@ from mcpkit.errors import ProtocolError, ToolError
 from mcpkit.protocol.messages import Json, decode, encode, present
 from mcpkit.protocol.names import BUSY, INTERNAL_ERROR
 from mcpkit.server.context import Context
-from mcpkit.server.decorators import Mark, scopes_of
+from mcpkit.server.decorators import Mark
 from mcpkit.server.docstrings import split_docstring
 from mcpkit.server.function import Function
-from mcpkit.server.request import Request, Result
+from mcpkit.server.request import Request, Result, scope_set
 from mcpkit.support.loop import sole_error
 from mcpkit.support.threads import ThreadsExhaustedError
 
@@ -62,7 +62,7 @@ class FunctionFeature(Feature):
         self.signature = signature = self.function.signature
         self.source, self.label = fn, f"{signature.label}()"
         self.name: str = options.get("name", signature.name)
-        self.scopes = scopes_of(options)
+        self.scopes = scope_set(options.get("scopes", ()))
         self.timeout: float | None = options.get("timeout")
         prose, self.descriptions = split_docstring(signature.doc, signature.parameter_names)
         if self.timeout is not None and not (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
@@ -36,6 +36,11 @@ _NO_HEADERS: Mapping[str, str] = MappingProxyType({})
 _KIND_NAMES = {str: "a string", dict: "an object", list: "an array", bool: "true or false"}
 
 
+def scope_set(scopes: Iterable[str]) -> frozenset[str]:
+    """Scopes that were given as a collection, or as text with spaces between."""
+    return frozenset(scopes.split() if isinstance(scopes, str) else scopes)
+
+
 @dataclass(frozen=True)
 class Identity:
     """Who is calling, as a token verifier established it."""
@@ -47,9 +52,7 @@ class Identity:
     claims: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        scopes: Any = self.scopes
-        scopes = scopes.split() if isinstance(scopes, str) else scopes
-        object.__setattr__(self, "scopes", frozenset(scopes))
+        object.__setattr__(self, "scopes", scope_set(self.scopes))
 
 
 class Caller:

@@ -17,6 +17,11 @@ from mcpkit.errors import ConfigError
 LOCK_TIMEOUT = 30.0
 
 
+def absolute(path: str | os.PathLike[str]) -> Path:
+    """Unlike `Path.expanduser`, this bears the `~name` of a user who does not exist."""
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+
+
 def state_dir() -> Path:
     """`MCPKIT_HOME`, or `~/.mcpkit`. It may not exist yet."""
     return Path(os.environ.get("MCPKIT_HOME") or Path.home() / ".mcpkit").expanduser()
