@@ -8,10 +8,10 @@ PLUGINS := $(wildcard plugins/mcpkit-*)
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -e .
+	$(BIN)/python -m pip install --quiet -c requirements/dev.txt -e .
 	touch $@
 
-$(VENV)/.dev: $(VENV)/.core requirements/dev.txt $(wildcard plugins/*/pyproject.toml)
+$(VENV)/.dev: $(VENV)/.core $(wildcard requirements/*.txt) $(wildcard plugins/*/pyproject.toml)
 	$(BIN)/python -m pip install --quiet -r requirements/dev.txt $(addprefix -e ,$(PLUGINS))
 	touch $@
 
@@ -25,11 +25,11 @@ $(VENV)/.dev: $(VENV)/.core requirements/dev.txt $(wildcard plugins/*/pyproject.
 		ln -sf ../node/bin/node ../node/bin/npm .tools/bin/; \
 	fi
 
-.tools/.npm: tests/node/package.json | .tools/bin/node
-	cd tests/node && PATH="$(CURDIR)/.tools/bin:$$PATH" npm install --no-audit --no-fund --loglevel=error
+.tools/.npm: $(wildcard tests/node/package*.json) | .tools/bin/node
+	cd tests/node && PATH="$(CURDIR)/.tools/bin:$$PATH" npm ci --no-audit --no-fund --loglevel=error
 	touch $@
 
-.tools/.mcp1: requirements/mcp1.txt
+.tools/.mcp1: requirements/mcp1.txt requirements/indirect.txt
 	$(PYTHON) -m venv .tools/mcp1
 	.tools/mcp1/bin/python -m pip install --quiet -r requirements/mcp1.txt
 	touch $@

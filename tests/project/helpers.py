@@ -78,9 +78,13 @@ def make_wheel(folder, name, *, needs=(), code="", plugin=True, version="1.0"):
 
 
 def prepare_installers(patch, tmp_path_factory):
-    """Share downloads although HOME moves, and let nothing of this environment show through."""
+    """Share downloads and pins, and let nothing else of this environment show through."""
+    base = tmp_path_factory.getbasetemp()
+    # A copy, because the installers split this setting at any space in the checkout's path.
+    shutil.copytree(ROOT / "requirements", base / "pins", dirs_exist_ok=True)
     for tool in ("PIP", "UV"):
-        patch.setenv(f"{tool}_CACHE_DIR", str(tmp_path_factory.getbasetemp() / f"{tool}-cache"))
+        patch.setenv(f"{tool}_CACHE_DIR", str(base / f"{tool}-cache"))
+        patch.setenv(f"{tool}_CONSTRAINT", str(base / "pins" / "dev.txt"))
     for name in ("PYTHONPATH", "VIRTUAL_ENV", "UV"):
         patch.delenv(name, raising=False)
     patch.setenv("UV_PYTHON_DOWNLOADS", "never")
