@@ -17,7 +17,7 @@ from mcpkit.discovery import listing, writer
 from mcpkit.discovery.options import entry_from_options
 from mcpkit.errors import ConfigError, McpkitError, ProtocolError, TransportError
 from mcpkit.host.link import Link
-from mcpkit.host.secrets import credential_ids, is_remote
+from mcpkit.host.secrets import credential_id, is_remote
 from mcpkit.support.text import printable, quoted, shorten, suggestion
 from mcpkit.transports.credentials import CredentialStore
 
@@ -223,12 +223,12 @@ class Controller:
         link = self._fleet.link(name)
         if link.state in ("untrusted", "invalid"):  # It could name another server's credential.
             raise ConfigError(str(link.error))
-        ids, delete = credential_ids(link.config), CredentialStore().delete
-        deleted = {id for id in ids if await anyio.to_thread.run_sync(delete, id)}
-        if not deleted:
+        if "${input:" in (link.config.url or ""):  # The login is stored under the whole URL.
+            link.ask_for_inputs()
+        id = credential_id(link.config)
+        if not await anyio.to_thread.run_sync(CredentialStore().delete, id):
             return f'No credentials are stored for "{name}".'
-        links = self._fleet.links
-        sharing = [n for n in links if deleted.intersection(credential_ids(links[n].config))]
+        sharing = [n for n, one in self._fleet.links.items() if credential_id(one.config) == id]
         # Afterwards, since the old connection may have been writing its cache.
         for fresh in await self._host._load(sharing):
             if fresh.name in sharing:

@@ -33,7 +33,7 @@ from mcpkit.host.cache import CachedTools
 from mcpkit.host.identity import Identity, declared
 from mcpkit.host.options import ConnectionOptions
 from mcpkit.host.redaction import log
-from mcpkit.host.secrets import Commands, Secrets, is_remote, stored_ids
+from mcpkit.host.secrets import Commands, Secrets, has_credential, is_remote
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.names import METHOD_NOT_FOUND
 from mcpkit.support.loop import Background
@@ -104,7 +104,7 @@ class Link:
         self._moved = anyio.Event()
         self._lost = anyio.Event()
         self._listing, self._saving = anyio.Lock(), anyio.Lock()
-        self._logins: list[str] | None = None
+        self._had_credential: bool | None = None
         self.closed = False
         self._retry_at = 0.0
         if not source.enabled:
@@ -142,7 +142,8 @@ class Link:
     @property
     def outdated(self) -> bool:
         """Whether anyone has logged in or out since it last connected."""
-        return self._logins is not None and self._logins != stored_ids(self.config)
+        had = self._had_credential
+        return had is not None and had != has_credential(self.config)
 
     @property
     def pending(self) -> bool:
@@ -293,7 +294,7 @@ class Link:
                 await client.close()
 
     async def _make_client(self) -> tuple[Client, float]:
-        shared, self._logins = self._shared, stored_ids(self.config)
+        shared, self._had_credential = self._shared, has_credential(self.config)
         config = await self.secrets.resolve(self.config, self.entry)
         inherit = config.inherit_env and shared.options.get("inherit_env", True)
         marker = shared.identity.env if shared.serving else {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from time import monotonic
 
+import anyio
 import httpx2
 
 from mcpkit.client.oauth.bearer import COOL_DOWN, discard_body
@@ -20,6 +21,7 @@ class CommandHeaders(httpx2.Auth):
         self._headers = headers
         self._renew = renew
         self._renew_after = 0.0
+        self._turn = anyio.Lock()
 
     def _credentials(self) -> str:
         """For the client's cache."""
@@ -33,7 +35,10 @@ class CommandHeaders(httpx2.Auth):
         if response.status_code != 401 or monotonic() < self._renew_after:
             return
         with paused():
-            self._headers = fresh = await self._renew(sent)
+            async with self._turn:
+                if self._headers is sent:  # Requests that were refused together share one run.
+                    self._headers = dict(await self._renew(sent))
+                fresh = self._headers
         if fresh != sent:  # A refused request has had no effect, so it may be sent again.
             await discard_body(response)
             request.headers.update(fresh)

@@ -19,7 +19,7 @@ from mcpkit.host.redaction import MIN_SUSPECT, Redactor
 from mcpkit.support.blocking import on_own_thread
 from mcpkit.support.text import quoted
 from mcpkit.transports.config import ServerConfig
-from mcpkit.transports.credentials import Credential, CredentialStore
+from mcpkit.transports.credentials import Credential, CredentialStore, shown_id
 from mcpkit.transports.process import Tree
 
 COMMAND_SECONDS = 10.0
@@ -82,22 +82,22 @@ def is_remote(config: ServerConfig) -> bool:
     return config.transport in ("http", "sse")
 
 
-def credential_ids(config: ServerConfig) -> list[str]:
-    """Where a server's login may be stored: under the id that its entry gives, or by its URL."""
+def credential_id(config: ServerConfig) -> str:
+    """Where a server's login is stored: under the id that its entry gives, by its URL, or ""."""
     named = config.auth.get("credentialId")
     if named and isinstance(named, str):
-        return [named]
+        return named
     if not is_remote(config):
-        return []
-    from mcpkit.client.oauth.names import login_names
+        return ""
+    from mcpkit.client.oauth.names import login_name
 
-    return login_names(config.url or "")
+    return login_name(config.url or "")
 
 
-def stored_ids(config: ServerConfig) -> list[str]:
+def has_credential(config: ServerConfig) -> bool:
     with suppress(ConfigError):
-        return list(filter(CredentialStore().get, credential_ids(config)))
-    return []
+        return bool((id := credential_id(config)) and CredentialStore().get(id))
+    return False
 
 
 class Secrets:
@@ -128,11 +128,11 @@ class Secrets:
         for name, value in tables["headers"].items():
             if name.lower() not in ("accept", "content-type", "user-agent"):
                 self.redactor.add(value, MIN_SUSPECT)
-        if config.transport == "stdio" and (ids := credential_ids(config)):
+        if config.transport == "stdio" and (id := credential_id(config)):
             from mcpkit.client.oauth.entries import access_token
 
             try:
-                tables["env"]["OAUTH_ACCESS_TOKEN"] = token = await access_token(ids[0])
+                tables["env"]["OAUTH_ACCESS_TOKEN"] = token = await access_token(id)
                 self.redactor.add(token)
             except McpkitError as error:
                 self.warn(f"OAUTH_ACCESS_TOKEN is not set: {error}")
@@ -190,8 +190,7 @@ class Secrets:
 
     def stored(self, config: ServerConfig) -> Credential | None:
         """A remote server's credential as it is now, which from then on is redacted."""
-        ids = credential_ids(config) if is_remote(config) else []
-        credential = next(filter(None, map(CredentialStore().get, ids)), None)
+        credential = CredentialStore().get(credential_id(config)) if is_remote(config) else None
         if credential:
             self.redactor.add_named(vars(credential) | {"token_endpoint": None})
         return credential
@@ -238,5 +237,5 @@ class Secrets:
             return oauth_for(config)
         if id:
             problem = "belongs to another URL" if credential else "is not stored"
-            self.warn(f"No token is sent: credential {quoted(id)} {problem}.")
+            self.warn(f"No token is sent: credential {shown_id(str(id))} {problem}.")
         return None

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcpkit import Host, McpkitError
-from mcpkit.client.oauth.names import login_names
+from mcpkit.client.oauth.names import login_name
 from mcpkit.host import secrets
 from mcpkit.host.redaction import Redactor
 from mcpkit.server.auth import Auth, StaticTokens
@@ -280,21 +280,34 @@ async def test_a_headers_command_runs_again_when_its_token_is_refused(home, tmp_
             assert [(await add()).text for _ in range(2)] == ["3", "3"]
             assert len(lines(runs)) == 2
             accepted[0] = "one-that-it-never-prints"
+            async with anyio.create_task_group() as calls:
+                for _ in range(5):
+                    calls.start_soon(add)
             assert all(["HTTP 401" in (await add()).text for _ in range(3)])
             assert len(lines(runs)) == 3
 
 
-async def test_unauth_forgets_each_login_that_a_url_with_a_query_would_use(home):
+async def test_unauth_spares_the_logins_of_urls_with_another_query(home):
     with remote(token=SECRET) as url:
-        for query, token in (("", "stale"), ("?project=a", SECRET), ("?project=b", SECRET)):
-            CredentialStore().save_token(login_names(url + query)[0], token, resource=url)
-        user_config(home, **{name: {"url": f"{url}?project={name}"} for name in "ab"})
+        urls = {"a": f"{url}?project=a", "b": f"{url}?project=b", "bare": url}
+        for one in urls.values():
+            CredentialStore().save_token(login_name(one), SECRET, resource=url)
+        user_config(home, **{name: {"url": one} for name, one in urls.items()})
         async with Host.discover() as host:
             await host.wait()
             assert not host.errors
             await host.command("/mcp unauth a")
             await host.wait()
-            assert list(host.errors) == ["a"] and CredentialStore().get(url) is None
+            assert list(host.errors) == ["a"]
+
+
+async def test_unauth_asks_for_an_input_that_is_part_of_the_url(home):
+    url = "http://127.0.0.1:9/mcp?project="
+    CredentialStore().save_token(name := login_name(f"{url}a"), SECRET, resource=url)
+    user_config(home, s={"url": url + "${input:project}"})
+    async with Host.discover(inputs=lambda question: "a", lazy="all") as host:
+        assert await host.command("/mcp unauth s") == 'Removed the credentials of "s".'
+    assert CredentialStore().get(name) is None
 
 
 def test_a_header_given_to_check_replaces_a_command_and_is_not_run(home):

@@ -14,7 +14,7 @@ import anyio
 import httpx2
 
 from mcpkit.client.oauth.challenge import Challenge, challenge_in
-from mcpkit.client.oauth.names import login_names
+from mcpkit.client.oauth.names import login_name
 from mcpkit.client.oauth.tokens import is_due, is_expired
 from mcpkit.errors import AuthError, ConfigError
 from mcpkit.support.clock import paused
@@ -49,7 +49,7 @@ class BearerAuth(httpx2.Auth, ABC):
             raise ConfigError("An issuer is an https URL, or an http one on loopback.")
         self._issuer = issuer
         self._url: str | None = None
-        self._names: list[str] = []
+        self._login_name = ""
         self._held: Credential | None = None
         self._asked: list[str] = []
         self._lock = threading.Lock()
@@ -121,10 +121,10 @@ class BearerAuth(httpx2.Auth, ABC):
         """The server's URL. Unless it is named, any path of its origin may be the server's."""
         if not (url := canonical(server or target)):
             raise ConfigError("OAuth needs the server's complete http or https URL.")
-        names = login_names(server or target)
+        name = login_name(server or target)
         if self._url is None:
-            self._names, self._url = names, url
-        if origin_of(target) != origin_of(self._url) or (server and names != self._names):
+            self._login_name, self._url = name, url
+        if origin_of(target) != origin_of(self._url) or (server and name != self._login_name):
             raise AuthError(
                 f"This {type(self).__name__} object serves one URL at {origin_of(self._url)}, and "
                 f"sends nothing to another at {origin_of(target)}. Make one for each server."

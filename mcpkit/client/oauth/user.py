@@ -28,7 +28,7 @@ from mcpkit.support.clock import paused
 from mcpkit.support.endpoints import canonical, is_loopback, is_secure, origin_of, scopes_in
 from mcpkit.support.fetch import fetch, web_client
 from mcpkit.support.text import quoted
-from mcpkit.transports.credentials import Credential, CredentialStore
+from mcpkit.transports.credentials import Credential, CredentialStore, shown_id
 
 log = logging.getLogger("mcpkit.oauth")
 
@@ -82,8 +82,6 @@ class OAuth(BearerAuth):
         if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
             raise ConfigError("The login timeout is a finite number of seconds, above 0.")
         self._credential_id = credential_id
-        # Where the login in use is stored.
-        self._name = ""
         self._client_id = client_id
         self._client_secret = client_secret
         self._client_metadata_url = client_metadata_url
@@ -123,14 +121,15 @@ class OAuth(BearerAuth):
         mine = stored and self._issuer in (None, stored.issuer)
         return stored if mine else None
 
+    @property
+    def _name(self) -> str:
+        return self._credential_id or self._login_name
+
     async def _stored(self, url: str) -> Credential | None:
-        for name in [self._credential_id] if self._credential_id else self._names:
-            if stored := await anyio.to_thread.run_sync(self._store.get, name):
-                if not stored.is_for(url):
-                    raise _misplaced(self._credential_id, stored)
-                self._name = name
-                return stored
-        return None
+        stored = await anyio.to_thread.run_sync(self._store.get, self._name)
+        if stored and not stored.is_for(url):
+            raise _misplaced(self._credential_id, stored)
+        return stored
 
     async def _renew(self, spent: Credential, attempt: Attempt) -> Credential | None:
         return await renew(self._store, self._name, spent, attempt.network)
@@ -156,7 +155,6 @@ class OAuth(BearerAuth):
             raise failed(error) from None
         finally:
             self._logging_in = False
-        self._name = self._credential_id or self._names[0]
         await keep(self._store, self._name, granted)
         return granted
 
@@ -244,7 +242,7 @@ class OAuth(BearerAuth):
 
 
 def _misplaced(credential_id: str | None, stored: Credential) -> ConfigError:
-    which = f"Credential {quoted(credential_id)}" if credential_id else "The stored login"
+    which = f"Credential {shown_id(credential_id)}" if credential_id else "The stored login"
     owner = f"another URL, at {origin_of(stored.url)}" if stored.url else "a stdio server"
     return ConfigError(
         f"{which} belongs to {owner}. Use another id, or log in again to replace it."

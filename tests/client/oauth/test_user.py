@@ -36,7 +36,7 @@ async def test_a_401_leads_to_a_login_and_the_request_is_sent_again(server, issu
 
 async def test_a_later_run_needs_no_login(server, issuer):
     await post(server.url, OAuth(browser=paste))
-    assert (await post(server.url + "?key=1", OAuth(interactive=False))).status_code == 200
+    assert (await post(server.url, OAuth(interactive=False))).status_code == 200
     assert len(issuer.seen("/token")) == 1
 
 
@@ -54,11 +54,10 @@ async def test_urls_that_differ_by_query_keep_their_own_logins(server, issuer):
     assert "hunter2" not in CredentialStore().path.read_text()
 
 
-async def test_a_login_without_a_query_is_renewed_in_place_for_a_url_with_one(server, issuer):
+async def test_a_login_without_a_query_is_not_sent_to_a_url_with_one(server):
     await post(server.url, OAuth(browser=paste))
-    issuer.access.clear()
-    assert (await post(server.url + "?project=a", OAuth(interactive=False))).status_code == 200
-    assert CredentialStore().get(server.url).access_token in issuer.access
+    assert (await post(server.url + "?project=a", OAuth(interactive=False))).status_code == 401
+    assert server.requests[-1].headers["authorization"] is None
 
 
 @pytest.mark.parametrize("fault", ["none", "outage", "resource", "issuer", "misplaced", "shared"])
