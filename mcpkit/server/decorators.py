@@ -129,6 +129,8 @@ def decorate(kind: Kind, fn: Any, options: Mapping[str, Any], then: Register | N
         names = {**own[0].names, **mark.names}
         then(target, Mark(kind, {**_inherited(own, mark), **options}, names))
         return fn
+    if then is None:
+        _refuse_late_scopes(target, mark)
     kept = [old for old in _marks(target) if _slot(old) != _slot(mark)]
     try:
         setattr(target, _MARKS, (*kept, mark))
@@ -140,6 +142,19 @@ def decorate(kind: Kind, fn: Any, options: Mapping[str, Any], then: Register | N
     if then is not None:
         then(target, mark)
     return fn
+
+
+def _refuse_late_scopes(fn: Any, new: Mark) -> None:
+    """Scopes cannot reach a server that has the function already, and must not seem to."""
+    wanted = scope_set(new.options.get("scopes", ()))
+    for old in _marks(fn) if wanted else ():
+        guarded = wanted <= scope_set(old.options.get("scopes", ()))
+        if old.by_server and old.kind == new.kind and not guarded:
+            raise DefinitionError(
+                f"A server already has {getattr(fn, '__name__', 'this function')}() without "
+                f"these scopes, so @{new.kind} cannot guard it. "
+                f"Give them to the server instead: server.{new.kind}(..., scopes=...)."
+            )
 
 
 def _inherited(own: list[Mark], new: Mark) -> Mapping[str, Any]:

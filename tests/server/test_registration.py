@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import pytest
 from pydantic import BaseModel
 
+import mcpkit
 from mcpkit import DefinitionError, Depends, Icon, Server, prompt, resource, tool
 from tests.server.wire import server_with, text, wire
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from decimal import Decimal
 
     import mcpkit
-    from mcpkit import Context
+from mcpkit import Context
 
 
 def plain(a: int) -> int:
@@ -283,6 +284,26 @@ async def test_adding_a_function_with_several_marks_keeps_its_name_and_all_their
     async with wire(server) as client:
         error = await client.error("tools/call", name="both")
         assert error["data"] == {"requiredScopes": ["admin", "reader"]}
+
+
+@pytest.mark.parametrize(("kind", "uri"), [("tool", ()), ("resource", ["a://b"]), ("prompt", ())])
+def test_scopes_that_come_too_late_to_guard_are_refused(kind, uri):
+    mark, add = getattr(mcpkit, kind), getattr(Server("s"), kind)
+    with pytest.raises(DefinitionError, match=rf"wipe\(\) without.*server\.{kind}\(.*scopes="):
+
+        @mark(*uri, scopes=["admin"])
+        @add(*uri)
+        def wipe() -> str:
+            return "wiped"
+
+
+def test_a_later_mark_may_repeat_the_scopes_or_set_other_options():
+    def wipe() -> str:
+        return "wiped"
+
+    Server("s").tool(wipe, scopes=["admin", "writer"])
+    assert tool(wipe, name="other", read_only=True) is wipe
+    assert tool(wipe, scopes="admin") is wipe
 
 
 @pytest.mark.parametrize(
