@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
-from pydantic_core import SchemaValidator, ValidationError, to_json
+from pydantic_core import ValidationError, to_json
 
 from mcpkit.errors import McpkitError
 from mcpkit.protocol.messages import Json
-from mcpkit.protocol.schemas import json_types
+from mcpkit.protocol.schemas import json_types, resolve
 from mcpkit.protocol.uritemplate import is_json_array
+from mcpkit.server.core_schemas import failing_fast, rebuilt, refusing_unknown_keys, strict
 from mcpkit.server.mistyped import decode_embedded_json, decoded_text, misplaced_boolean
 from mcpkit.server.plain_types import plain_arguments
 from mcpkit.server.signature import Signature, mentions
@@ -55,25 +56,19 @@ class TypedArguments:
         self.schema, validator = found
         self.properties: Json = self.schema["properties"]
         self._validator = validator
-        self._validate: _Validate = validator.validate_json
+        self._changes = () if ignore_extra else (refusing_unknown_keys,)
+
+    @cached_property
+    def _validate(self) -> _Validate:
+        return rebuilt(self._validator, *self._changes).validate_json
 
     @cached_property
     def _validate_large(self) -> _Validate:
-        """Stops at a collection's first wrong item, since each finding takes 100 times its size."""
-        return self._rebuilt(_failing_fast).validate_json
+        return rebuilt(self._validator, *self._changes, failing_fast).validate_json
 
     @cached_property
     def _validate_exact(self) -> _Validate:
-        def strict(core: Any) -> Any:
-            return _failing_fast(core) | {"config": core["config"] | {"strict": True}}
-
-        return self._rebuilt(strict).validate_python
-
-    def _rebuilt(self, change: Callable[[Any], Any]) -> SchemaValidator:
-        # A pydantic plugin, such as Logfire's, has every validator wrapped.
-        own = getattr(self._validator, "_schema_validator", self._validator)
-        core, *rest = own.__reduce__()[1]
-        return SchemaValidator(change(core), *rest)
+        return rebuilt(self._validator, failing_fast, strict).validate_python
 
     def check(self, arguments: Json) -> dict[str, Any]:
         if self._runs_no_code:
@@ -114,18 +109,6 @@ class TypedArguments:
         return "array" in types and "string" not in types
 
 
-def _failing_fast(core: Any) -> Any:
-    if type(core) in (list, tuple):
-        return type(core)(map(_failing_fast, core))
-    if type(core) is not dict:
-        return core
-    kind = core.get("type")
-    data = ("default", "expected", "members", "metadata") if type(kind) is str else ()
-    copy = {key: part if key in data else _failing_fast(part) for key, part in core.items()}
-    collection = kind in ("list", "tuple", "set", "frozenset", "dict")
-    return copy | {"fail_fast": True} if collection else copy
-
-
 def first_sentence(error: Exception) -> str:
     return shorten(str(error).partition("\n")[0].partition(". ")[0])
 
@@ -136,19 +119,26 @@ def describe(error: ValidationError, schema: Json) -> str:
         return f"{error.error_count():,} values do not fit. Send a few of them to see why."
     problems: dict[str, None] = {}
     for detail in error.errors(include_url=False)[: MAX_PROBLEMS * 4]:
-        path, holder = _locate(detail["loc"], schema, detail["type"] == "extra_forbidden")
+        unknown = detail["type"] in ("extra_forbidden", "unexpected_keyword_argument")
+        path, holder = _locate(detail["loc"], schema, unknown)
         if detail["type"] == "missing":
             text = "is required."
-        elif detail["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
-            valid = list(holder.get("properties", ()))
-            listed = f"Valid names: {', '.join(valid)}." if valid else "None are taken."
-            text = f"is not a known argument.{suggestion(str(detail['loc'][-1]), valid)} {listed}"
+        elif unknown:
+            text = f"is not a known argument.{_valid_names(str(detail['loc'][-1]), holder)}"
         else:
             text = detail["msg"].removeprefix("Input ").removeprefix("Value error, ").rstrip(".")
             text = shorten(text, 400) + _shown(detail["input"], holder, detail["loc"]) + "."
         problems[f"{path}: {text}" if path else text] = None
     lines = list(problems)
     return "\n".join(lines[:MAX_PROBLEMS] + ["And more."] * (len(lines) > MAX_PROBLEMS))
+
+
+def _valid_names(sent: str, holder: Json) -> str:
+    if "properties" not in holder:
+        return ""
+    valid = list(holder["properties"])
+    listed = f"Valid names: {', '.join(valid)}." if valid else "None are taken."
+    return f"{suggestion(sent, valid)} {listed}"
 
 
 def _shown(value: Any, holder: Json, location: Sequence[int | str]) -> str:
@@ -158,22 +148,43 @@ def _shown(value: Any, holder: Json, location: Sequence[int | str]) -> str:
     return f" (got {quoted(value, 60) if value is not None else 'null'})"
 
 
-def _locate(location: Sequence[int | str], schema: Json, unknown: bool) -> tuple[str, Json]:
+def _locate(location: Sequence[int | str], root: Json, unknown: bool) -> tuple[str, Json]:
     """A readable path, and the object schema that holds its end. Union labels are left out."""
-    path, holder = "", schema
+    path, holder, schema = "", root, root
     for position, step in enumerate(location):
-        if isinstance(step, int):
-            path, schema = f"{path}[{step}]", schema.get("items") or {}
-            continue
+        options = _options(schema, root)
         is_last_key = unknown and position == len(location) - 1
-        options = schema.get("anyOf") or schema.get("oneOf") or ()
-        real = [option for option in options if option.get("type") != "null"]
-        if len(real) == 1:
-            schema = real[0]
-        elif real and not is_last_key:
+        if len(options) > 1 and isinstance(step, str) and not is_last_key:
             following = location[position + 1] if position + 1 < len(location) else None
-            schema = next((o for o in real if following in o.get("properties", ())), real[0])
+            schema = _labelled(options, step, following)
             continue
-        path, holder = f"{path}.{shorten(step, 60)}", schema
-        schema = schema.get("properties", {}).get(step) or {}
+        schema = options[0] if len(options) == 1 else {}
+        if isinstance(step, int):
+            first = schema.get("prefixItems", ())
+            path, inner = (
+                f"{path}[{step}]",
+                first[step] if step < len(first) else schema.get("items"),
+            )
+        else:
+            path, holder = f"{path}.{shorten(step, 60)}", schema
+            inner = schema.get("properties", {}).get(step, schema.get("additionalProperties"))
+        schema = inner if isinstance(inner, dict) else {}
     return path.removeprefix("."), holder
+
+
+def _options(schema: Json, root: Json) -> list[Json]:
+    """The members of a union other than null, or the schema alone; with references followed."""
+    options = schema.get("anyOf") or schema.get("oneOf") or [schema]
+    followed = [resolve(option.get("$ref", ""), root) or option for option in options]
+    return [option for option in followed if option.get("type") != "null"]
+
+
+def _labelled(options: list[Json], label: str, key: int | str | None) -> Json:
+    """The member of a union that pydantic means by `label`, as far as a tag or next key shows."""
+    tagged = (
+        option
+        for option in options
+        if any(field.get("const") == label for field in option.get("properties", {}).values())
+    )
+    holding = (option for option in options if key in option.get("properties", ()))
+    return next(tagged, None) or next(holding, {})

@@ -24,7 +24,7 @@ def described_arguments(
     config = ConfigDict(extra="ignore" if ignore_extra else "forbid", allow_inf_nan=False)
     try:
         adapter = _adapter(signature.arguments, signature.names, config, descriptions)
-        schema = json_schema(adapter, "validation")
+        schema = json_schema(adapter, "validation", closed=not ignore_extra)
     except Exception as error:
         raise _blame(signature, config, error) from error
     for key in ("title", "description"):

@@ -53,7 +53,8 @@ def plain_arguments(
 ) -> tuple[Json, Any] | None:
     properties, fields = {}, {}
     for name, hint, default in parameters:
-        if not _is_plain_default(default) or (found := _parameter(hint, default is None)) is None:
+        found = _is_plain_default(default) and _parameter(hint, default is None, not ignore_extra)
+        if not found:
             return None
         published, core, description = found
         description = description or descriptions.get(name)
@@ -75,7 +76,7 @@ def plain_arguments(
     return schema, SchemaValidator(holder)
 
 
-def _parameter(hint: Any, optional: bool) -> tuple[Json, Any, str | None] | None:
+def _parameter(hint: Any, optional: bool, closed: bool) -> tuple[Json, Any, str | None] | None:
     """A parameter's schema, its core schema, and any description that its hint has."""
     extras: Sequence[Any] = ()
     if get_origin(hint) is Annotated:
@@ -85,7 +86,7 @@ def _parameter(hint: Any, optional: bool) -> tuple[Json, Any, str | None] | None
         hint = parts[0]
     published, core, description = plain_schema(hint), None, None
     if published is None and isinstance(hint, type) and hasattr(hint, "model_fields"):
-        published, core = _model(hint)
+        published, core = _model(hint, closed)
     if published is None or len(extras) > 1:
         return None
     if extras and type(extras[0]) is str:
@@ -100,13 +101,13 @@ def _parameter(hint: Any, optional: bool) -> tuple[Json, Any, str | None] | None
 
 
 @lru_cache(maxsize=256)
-def _model(model: Any) -> tuple[Json | None, Any]:
+def _model(model: Any, closed: bool) -> tuple[Json | None, Any]:
     """Described once, however many functions take it; unless it has definitions to merge."""
     from mcpkit.server.schema import adapter_for, json_schema
 
     with suppress(Exception):  # The general way reports it.
         adapter = adapter_for(model)
-        schema = json_schema(adapter, "validation")
+        schema = json_schema(adapter, "validation", closed=closed)
         if "$defs" not in schema and adapter.core_schema["type"] != "definitions":
             return schema, adapter.core_schema
     return None, None

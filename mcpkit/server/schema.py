@@ -16,6 +16,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.schemas import json_types, map_subschemas, subschemas
+from mcpkit.server.core_schemas import ignores_keys_by_default
 
 Mode = Literal["validation", "serialization"]
 
@@ -53,6 +54,25 @@ class _Generator(GenerateJsonSchema):
         return super().ser_schema(schema)
 
 
+class _ClosingGenerator(_Generator):
+    """Says of each class whose unknown keys will be refused that it has no others."""
+
+    def model_schema(self, schema: Any) -> Json:
+        return _closed(schema, super().model_schema(schema))
+
+    def dataclass_schema(self, schema: Any) -> Json:
+        return _closed(schema, super().dataclass_schema(schema))
+
+    def typed_dict_schema(self, schema: Any) -> Json:
+        return _closed(schema, super().typed_dict_schema(schema))
+
+
+def _closed(core: Any, schema: Json) -> Json:
+    if ignores_keys_by_default(core) and "properties" in schema:
+        schema.setdefault("additionalProperties", False)
+    return schema
+
+
 @contextmanager
 def _accepting_typing_typeddict() -> Iterator[None]:
     # Before 3.12 pydantic refuses typing.TypedDict, because it cannot see a parent's validators
@@ -86,9 +106,10 @@ def adapter_for(
     return adapter
 
 
-def json_schema(adapter: TypeAdapter[Any], mode: Mode) -> Json:
+def json_schema(adapter: TypeAdapter[Any], mode: Mode, *, closed: bool = False) -> Json:
     """The adapter's schema, inlined, and with no title that the author did not write."""
-    roots, found = _Generator().generate_definitions([("root", mode, adapter.core_schema)])
+    generator = _ClosingGenerator() if closed else _Generator()
+    roots, found = generator.generate_definitions([("root", mode, adapter.core_schema)])
     definitions = {str(name): _without_class_title(name, schema) for name, schema in found.items()}
     return _Inliner(definitions, _plain_optionals if mode == "validation" else None).run(
         roots["root", mode]

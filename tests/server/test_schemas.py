@@ -137,6 +137,7 @@ async def test_a_schema_is_inlined_and_has_only_titles_that_the_author_wrote():
                     "type": "object",
                     "properties": {"x": {"type": "integer"}, "title": {"type": "string"}},
                     "required": ["x"],
+                    "additionalProperties": False,
                 },
                 "colour": {"type": "string", "enum": ["red", "blue"], "default": "red"},
                 "tag": {"type": "string"},
