@@ -1,0 +1,1 @@
+from tests.server.stores.fixtures import shared_redis  # noqa: F401
