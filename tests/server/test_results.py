@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import jsonschema
 import pytest
 from pydantic import BaseModel, Field, computed_field
+from pydantic_core import MISSING, core_schema
 
 from mcpkit import (
     Audio,
@@ -116,6 +117,7 @@ class Flat(BaseModel):
 async def test_plain_rows_are_sent_only_if_they_fit_whatever_was_put_in_them(field):
     good = {"id": 1, "score": 0.5, "name": "a", "tags": ["a"]}
     odd = [None, True, 2, 1.5, float("nan"), "a", b"a", ("a",), [1], [None], {}, object()]
+    odd.append(MISSING)
     rows = [Flat.model_construct(**good | {field: value}) for value in odd]
     rows.append(Flat.model_construct(**{k: v for k, v in good.items() if k != field}))
 
@@ -129,6 +131,44 @@ async def test_plain_rows_are_sent_only_if_they_fit_whatever_was_put_in_them(fie
     for result in results:
         if not result.get("isError"):
             jsonschema.validate(result["structuredContent"], schema)
+
+
+class Spelt(BaseModel, ser_json_inf_nan="strings"):
+    score: float
+
+
+class Base(BaseModel, polymorphic_serialization=True):
+    id: int
+
+
+class Derived(Base):
+    id: str
+
+
+class Hooked(BaseModel):
+    id: int
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source, handler):
+        writer = core_schema.wrap_serializer_function_ser_schema(lambda *_: {"id": "one"})
+        return handler(source) | {"serialization": writer}
+
+
+@pytest.mark.parametrize(
+    ("model", "row"),
+    [
+        (Spelt, Spelt(score=float("inf"))),
+        (Base, Derived(id="one")),
+        (Hooked, Hooked(id=1)),
+        (Flat, Flat.model_construct(score=0.5, name='":', tags=[])),
+        (Flat, Flat.model_construct(score=0.5, name=":", tags=[])),
+        (Flat, Flat.model_construct(score=0.5, name="", tags=[":"])),
+        (Flat, Flat.model_construct(score=0.5, name="", tags=["", ":"])),
+    ],
+)
+async def test_rows_that_only_look_plain_are_checked_in_full(model, row):
+    async with wire(returning(list[model], [row])) as client:
+        assert (await client.call("give"))["isError"] is True
 
 
 async def test_content_of_every_kind():
