@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 # In the order that hosts ask. Neither runs an author's code, waits or sends a notification.
 _METHODS = ("server/discover", "tools/list")
 _PATIENCE_MS = 10
+# For a host to take more of a reply. It may itself be waiting to write.
+_STALL_MS = 1000
 
 
 def answer_opening(endpoint: Dispatcher) -> Begun:
-    """Never blocks: all other input, and what the pipe does not take, is left to the transport."""
+    """All other input, and what the host does not take of a reply, is left to the transport."""
     source, sink = claim_stdio()
     if not (endpoint.lists_unaided and is_pollable(source) and is_pollable(sink)):
         return Begun()
@@ -42,6 +44,8 @@ def answer_opening(endpoint: Dispatcher) -> Begun:
             except StopIteration as answered:
                 if unsent := _write(sink, answered.value + b"\n"):
                     return Begun(unsent=unsent)
+            except Exception:  # Reporting a crash needs the loop, which will meet it again.
+                return Begun(unread=data)
             if message["method"] == _METHODS[-1]:
                 break
     return Begun()
@@ -56,11 +60,12 @@ def _opening_request(data: bytes) -> Json | None:
 
 
 def _write(sink: int, data: bytes) -> bytes:
-    """What is left to write."""
+    """What is left to write. It would be lost to a signal that came before the loop starts."""
+    room, rest = select.poll(), memoryview(data)
+    room.register(sink, select.POLLOUT)
     os.set_blocking(sink, False)
-    try:
-        return data[os.write(sink, data) :]
-    except OSError:
-        return data
-    finally:
-        os.set_blocking(sink, True)  # Other processes may share the pipe.
+    with suppress(OSError):
+        while rest and room.poll(_STALL_MS):
+            rest = rest[os.write(sink, rest) :]
+    os.set_blocking(sink, True)  # Other processes may share the pipe.
+    return bytes(rest)

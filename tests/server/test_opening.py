@@ -1,5 +1,6 @@
 """A stdio server's first replies, which may leave before its event loop starts."""
 
+import select
 import signal
 import sys
 
@@ -12,6 +13,7 @@ from tests.server.wire import Process, line, modern, text
 SERVER = """
 import anyio, os, select, sys, time
 from mcpkit import Server, tool
+from mcpkit.server import opening
 
 def run(*arguments, start=anyio.run, **options):
     while not os.path.exists("go"):
@@ -35,7 +37,11 @@ class Late(Server):
 kind = sys.argv[1]
 make = Late if kind == "subclass" else Server
 server = make("s", lifespan=lifespan if kind == "lifespan" else None)
-server.add(tool(lambda: "pong", name="ping", description="x" * (10**6 if kind == "large" else 1)))
+size = 10**6 if kind in ("large", "stalled") else 1
+opening._STALL_MS = 1 if kind == "stalled" else 60_000
+if kind == "unsendable":
+    server.endpoint.instructions = "\\ud800"
+server.add(tool(lambda: "pong", name="ping", description="x" * size))
 server.add(tool(lambda: 1, name="secret", scopes="admin"))
 if kind == "middleware":
     server.use(hide)
@@ -110,11 +116,27 @@ def test_no_first_input_is_lost_or_answered_twice(start, data, ids):
         assert server.child.returncode == 0
 
 
+def test_a_host_may_write_much_before_it_reads_a_large_list(start):
+    with start("stalled") as server:
+        server.send(LIST)
+        assert select.select([server.child.stdout], [], [], 60)[0]
+        server.send({**PING, "padding": "x" * 10**6})
+        listed, called = server.finish()
+        assert (names(listed), text(called["result"])) == (["ping"], "pong")
+
+
+def test_a_reply_that_cannot_be_encoded_costs_only_that_request(start):
+    with start("unsendable") as server:
+        server.send(DISCOVER)
+        assert server.receive()["error"]["code"] == -32603
+        assert text(server.call("ping")) == "pong"
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_between_the_reply_and_the_loop_ends_it_in_good_order(start, tmp_path, number):
-    with start(held=True) as server:
+    with start("large", held=True) as server:
         server.send(LIST)
-        server.receive()
+        assert names(server.receive()) == ["ping"]
         server.child.send_signal(number)
         (tmp_path / "go").touch()
         assert server.rest() == []
