@@ -12,6 +12,7 @@ from mcpkit.cli.run import run_command, transport_options
 from mcpkit.cli.sources import source_options
 from mcpkit.discovery import discover
 from mcpkit.host import Host
+from mcpkit.host.host import fleet_of
 from mcpkit.host.link import Link
 from mcpkit.host.redaction import log
 from mcpkit.plugin.manager import plugins
@@ -40,8 +41,9 @@ def gateway_command(
     if config:
         discover(config=config)  # A missing file is reported before anything is served.
     host = Host.discover(config=config, trust_all=trust_all, max_result_chars=max_result_chars)
-    host._shared.program = "mcpkit"
-    host._shared.watchers.append(_report)
+    shared = fleet_of(host).shared
+    shared.program = "mcpkit"
+    shared.watchers.append(_report)
     host.gateway(search=search).run(transport, **options)
 
 

@@ -16,6 +16,7 @@ from mcpkit.cli import output, terminal
 from mcpkit.cli.sources import terminal_inputs
 from mcpkit.discovery import Input
 from mcpkit.host import Host
+from mcpkit.host.host import fleet_of
 from mcpkit.host.redaction import redacted
 from mcpkit.support.loop import sole_error, threadsafe_caller
 from mcpkit.support.signals import handling
@@ -111,7 +112,7 @@ def run_host(
         host = Host.discover(
             config=config, trust_all=trust_all, inputs=ask, lazy=lazy, on_elicit=asking
         )
-        host._shared.program = program
+        fleet_of(host).shared.program = program
         async with host:
             return await work(host)
 

@@ -16,6 +16,7 @@ from mcpkit.cli.sources import source_options
 from mcpkit.errors import ConfigError, McpkitError
 from mcpkit.host import Host
 from mcpkit.host.commands import COMMANDS, Controller, columns, count, split
+from mcpkit.host.host import fleet_of
 from mcpkit.host.naming import PREFIX
 from mcpkit.support.loop import threadsafe_caller
 from mcpkit.support.signals import handling
@@ -98,7 +99,7 @@ async def _execute(host: Host, line: str) -> int | None:
     if verb == "describe":
         if len(words) != 1:
             raise ConfigError("Usage: describe TOOL")
-        tool, _ = await host._find(words[0])
+        tool, _ = await fleet_of(host).find(words[0])
         output.result_json({**tool.raw, "name": tool.name})
     elif verb in ("/mcp", "rm", *COMMANDS):
         if verb == "help":

@@ -19,6 +19,7 @@ from mcpkit.client import Client, LogMessage, Progress
 from mcpkit.errors import ConfigError
 from mcpkit.host import Host
 from mcpkit.host.commands import attributed, count
+from mcpkit.host.host import fleet_of
 from mcpkit.host.link import Link
 from mcpkit.host.offers import find_prompt, find_resource
 from mcpkit.host.results import describe
@@ -47,7 +48,7 @@ async def _connecting(host: Host) -> AsyncIterator[None]:
     async def report() -> None:
         while True:
             await anyio.sleep(0.5)
-            if names := [name for name, link in host._fleet.links.items() if link.pending]:
+            if names := [name for name, link in fleet_of(host).links.items() if link.pending]:
                 terminal.status(f"Waiting for {', '.join(names)}")
 
     reporter = Background(report)
@@ -100,11 +101,11 @@ async def tools(host: Host, server: str | None = None, as_json: bool = False) ->
             f"{count(len(shown), 'tool')} from {count(sources, 'server')}: about {cost:,} tokens."
         )
     elif not errors:
-        cure = f"No servers are configured. Add one with `{host._shared.program} add`."
+        cure = f"No servers are configured. Add one with `{fleet_of(host).shared.program} add`."
         output.note("There are no tools." if host.servers else cure)
     for name, text in () if as_json else errors.items():
         output.note(attributed(name, text))
-    for text in host._found.warnings if host._found and not server else ():
+    for text in () if server else host.warnings:
         if not text.startswith('Server "'):  # Those are said when it starts, or are its error.
             output.warning(text)
     answered = any(status.state == "connected" for status in host.servers.values())
@@ -121,7 +122,7 @@ async def call(
 ) -> int:
     given, pairs = values.parse_words(words, args)
     async with _connecting(host):
-        tool, link = await host._find(name)
+        tool, link = await fleet_of(host).find(name)
     arguments = given | values.typed(pairs, tool.input_schema)
     result = await host.call(name, arguments, **_reporting(link, timeout))
     terminal.clear_status()
@@ -143,11 +144,12 @@ async def read(
     as_json: bool = False,
     timeout: float | None = None,
 ) -> None:
+    fleet = fleet_of(host)
     if uri is None and target in host.servers:
-        await _list_resources(host, host._fleet.link(target), as_json)
+        await _list_resources(host, fleet.link(target), as_json)
         return
     async with _connecting(host):
-        link = host._fleet.link(target) if uri else await find_resource(host._fleet, target)
+        link = fleet.link(target) if uri else await find_resource(fleet, target)
         await link.ready()
     options = _reporting(link, timeout)
     parts = await link.use(lambda client: client.read_resource(uri or target, **options))
@@ -193,9 +195,9 @@ async def prompt(
     given, pairs = values.parse_words(words, args)
     async with _connecting(host):
         if name in host.servers:
-            await (link := host._fleet.link(name)).ready()
+            await (link := fleet_of(host).link(name)).ready()
         else:
-            link, original = await find_prompt(host._fleet, name)
+            link, original = await find_prompt(fleet_of(host), name)
     if original is None:
         if given or pairs:
             raise ConfigError(f'"{name}" is a server. Give the name of a prompt after it.')

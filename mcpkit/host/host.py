@@ -321,3 +321,8 @@ class Host:
         if tool:
             fields |= {"server": tool.server, "tool": tool.tool, "provider": tool.provider}
         return fields
+
+
+def fleet_of(host: Host) -> Fleet:
+    """The servers behind a host, for mcpkit's own commands. It is not public."""
+    return host._fleet
