@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -55,6 +56,14 @@ def _is_known_format(scan: Scan, path: Path) -> bool:
 
 
 def switches_in(scan: Scan, path: str | Path) -> dict[str, bool]:
+    for under in ((), ("mcpServers",)):
+        table = scan.read(path, *under)
+        for key, value in table.items() if isinstance(table, dict) else ():
+            meant = re.sub("[-_ ]", "", key.lower()) == "disabledservers"
+            if meant and (*under, key) != ("disabledServers",):
+                where = scan.locate(path)
+                scan.warn(f'{where}: write "{key}" as "disabledServers", beside "mcpServers".')
+                scan._miss(where, value)
     on, off = (scan.names(path, key) for key in ("enabledServers", "disabledServers"))
     return dict.fromkeys(on, True) | dict.fromkeys(off, False)
 

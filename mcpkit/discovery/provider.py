@@ -159,11 +159,14 @@ class Scan:
     def names(self, path: str | Path, *keys: str) -> list[str]:
         """The strings of a list in a file."""
         value = self.read(path, *keys)
-        if not isinstance(value, list | str | None):
-            self.warn(f'{self.locate(path)}: "{keys[-1]}" is not a list of names, and is ignored.')
         values = value if isinstance(value, list) else [value]
-        if odd := [name for name in values if not isinstance(name, str | None)]:
-            self._miss(self.locate(path), odd)
+        odd = [name for name in values if not isinstance(name, str | None)]
+        if isinstance(value, str) and "," in value:
+            odd = values
+        if odd:
+            where = self.locate(path)
+            self.warn(f'{where}: "{keys[-1]}" is not a list of names, such as ["a", "b"].')
+            self._miss(where, odd)
         return [name for name in values if isinstance(name, str)]
 
     def _miss(self, path: Path, value: Any) -> None:

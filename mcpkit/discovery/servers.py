@@ -22,8 +22,6 @@ from mcpkit.support.text import shorten, suggestion
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
-_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
-
 
 @dataclass(frozen=True)
 class Discovery:
@@ -127,6 +125,8 @@ def _held_back(entry: Entry, broken: Mapping[Path, str | None]) -> Entry:
 
 
 def _mentions(text: str, name: str) -> bool:
-    unescaped = _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
-    word = re.compile(rf"(?<![\w-]){re.escape(name)}(?![\w-])", re.IGNORECASE)
-    return bool(word.search(text) or word.search(unescaped))
+    text, escaped = text.lower(), json.dumps(name)[1:-1]
+    spellings = {name, escaped, escaped.replace("/", r"\/"), json.dumps(name.lower())[1:-1]}
+    words = {re.escape(spelling.lower()) for spelling in spellings}
+    # The word comes first in the pattern, which makes the search of a large file quick.
+    return any(re.search(rf"{word}(?<![\w-]{word})(?![\w-])", text) for word in words)

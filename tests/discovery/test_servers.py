@@ -331,6 +331,9 @@ def test_a_map_with_no_wrapper_survives_what_is_not_a_server():
         "{'mcpServers': {'café': {'command': 'x', 'enabled': false}}}",
         '{"disabledServers": {"café": true}}',
         '{"disabledServers": [{"name": "café"}]}',
+        '{"disabledServers": "tea, café"}',
+        '{"disabled_servers": ["café"]}',
+        '{"mcpServers": {"disabledServers": ["café"]}}',
         '{"version": 2, "off": ["café"]}',
     ],
 )
@@ -341,7 +344,7 @@ def test_a_mistake_in_a_file_starts_no_server_that_it_disables(place, text):
     assert [entry.name for entry in found.servers] == ["cafés"]
     held = found.find("café")
     assert held.config is None and str(path) in held.problem and "Repair" in held.problem
-    assert held.problem in found.warnings[-1]
+    assert held.problem in found.warnings[-1] and found.warnings[0].startswith(str(path))
 
 
 def test_an_own_file_whose_text_cannot_be_read_holds_every_server_back():
