@@ -18,6 +18,28 @@ _TOO_LARGE = (
     b"content-length: %d\r\nconnection: close\r\n\r\n%b" % (len(_ADVICE), _ADVICE)
 )
 
+# What `Connection` and the sweep of idle connections use or override, none of it public in uvicorn.
+_INTERNALS = {
+    HttpToolsProtocol: """app config cycle flow headers parser pipeline scope transport url
+        loaded_app on_response_complete resume_reading send_400_response _should_upgrade""",
+    RequestResponseCycle: """default_headers disconnected keep_alive message_event more_body
+        response_complete response_started scope write_paused""",
+    httptools.HttpRequestParser: "set_dangerous_leniencies",
+}
+
+
+def _names_in(kind: type) -> set[str]:
+    """Its members, and the attributes that its methods use."""
+    members: dict[str, Any] = {name: getattr(kind, name, None) for name in dir(kind)}
+    codes = [each.__code__ for each in members.values() if hasattr(each, "__code__")]
+    return set(members).union(*(code.co_names for code in codes))
+
+
+for _kind, _names in _INTERNALS.items():
+    if _gone := set(_names.split()) - _names_in(_kind):
+        # As when httptools is missing, the server takes uvicorn's h11 connection.
+        raise ImportError(f"This {_kind.__name__} lacks {', '.join(sorted(_gone))}.")
+
 
 class Connection(HttpToolsProtocol):
     # What the parser may take before a head ends or some of a body comes. Trailers count too.
@@ -45,6 +67,9 @@ class Connection(HttpToolsProtocol):
             if not self._room:
                 if self.cycle is None or self.cycle.response_complete:
                     self.transport.write(_TOO_LARGE)
+                elif not self.cycle.more_body:  # The request in front still gets its reply.
+                    self.cycle.keep_alive = False
+                    return None
                 return self.transport.close()
         return None
 
@@ -57,6 +82,8 @@ class Connection(HttpToolsProtocol):
         method, version = self.parser.get_method(), self.parser.get_http_version().encode()
         fields = b"".join(b"%b:%b\r\n" % pair for pair in self.headers if pair[0] != b"upgrade")
         self.parser = httptools.HttpRequestParser(self)
+        # As uvicorn does, so that bytes after a last request do not cost it its reply.
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
         return b"%b %b HTTP/%b\r\n%b\r\n" % (method, self.url, version, fields)
 
     def on_headers_complete(self) -> None:

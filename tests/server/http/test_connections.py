@@ -2,17 +2,20 @@
 
 import json
 import re
+import shutil
 import socket
 import sys
 from contextlib import suppress
 from http.client import HTTPResponse
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+import uvicorn
 
 from mcpkit.transports.http_connection import MAX_HEAD_BYTES, MAX_PIPELINED
 from tests.peers import ROOT
-from tests.server.http.helpers import PROGRESS, call, raw, running, seen, text, until, wire
+from tests.server.http.helpers import PROGRESS, call, raw, running, sample, seen, text, until, wire
 
 HEALTH = b"GET /health HTTP/1.1\r\nhost: localhost\r\n\r\n"
 CHUNKED = b"POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
@@ -124,6 +127,32 @@ def test_a_call_can_ask_for_its_connection_to_close(url):
         head, _, body = rest_of(connection).partition(b"\r\n\r\n")
     assert b"connection: close" in head
     assert json.loads(body)["result"]["structuredContent"] == 3
+
+
+@pytest.mark.parametrize(
+    ("headers", "after"),
+    [
+        ({"connection": "upgrade", "upgrade": "h2c"}, HEALTH.replace(b"1.1", b"1.0") + HEALTH),
+        ({"connection": "close"}, b"a" * 2 * MAX_HEAD_BYTES),
+        ({}, b"GET /".ljust(2 * MAX_HEAD_BYTES, b"a")),
+    ],
+    ids=["after an upgrade", "much after a last request", "too large a head"],
+)
+def test_what_follows_a_call_does_not_cost_it_its_reply(url, headers, after):
+    with connect(url) as connection:
+        connection.sendall(wire(call("count", headers, pause=0.1)) + after)
+        assert b'"counted"' in rest_of(connection)
+
+
+@pytest.mark.parametrize("name", ["pipeline", "message_event"])
+def test_a_uvicorn_that_renames_an_internal_still_serves(http, tmp_path, name):
+    shutil.copytree(Path(uvicorn.__file__).parent, tmp_path / "uvicorn")
+    file = tmp_path / "uvicorn/protocols/http/httptools_impl.py"
+    assert name in file.read_text()
+    file.write_text(file.read_text().replace(name, "renamed"))
+    with sample(env={"PYTHONPATH": str(tmp_path)}) as server:
+        assert text(http.post(server.url, **call("add", a=1, b=2))) == "3"
+    assert "Traceback" not in server.final_log
 
 
 def test_pipelined_requests_are_bounded(url):
