@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from multiprocessing.connection import Connection
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import anyio
@@ -23,6 +24,7 @@ from mcpkit.server.lifespan import CLEANUP_SECONDS
 from mcpkit.server.loader import load_server, split_target
 from mcpkit.server.process import run_until_stopped
 from mcpkit.server.stores.builtin import private_url
+from mcpkit.support.files import make_state_dir
 from mcpkit.support.loop import threadsafe_caller
 from mcpkit.support.text import printable
 
@@ -41,8 +43,10 @@ def run_workers(
             address = {key: options[key] for key in ("host", "port") if key in options}
             options["sock"] = stack.enter_context(listen(**address))
             if count > 1 and not os.environ.get("MCPKIT_STORE"):
-                where = options["sock"].getsockname()[:2]
-                os.environ["MCPKIT_STORE"] = private_url(str(file.resolve()), *where)
+                identity, folder = (str(file.resolve()), *options["sock"].getsockname()[:2]), None
+                if address.get("port") == 0:  # No later run would have this address.
+                    folder = stack.enter_context(TemporaryDirectory(dir=make_state_dir("stores")))
+                os.environ["MCPKIT_STORE"] = private_url(*identity, folder=folder)
         events = stack.enter_context(supervising(file, reload))
         pool = _Pool(partial(_Worker, target, transport, options, debug), events)
         stack.callback(lambda: pool.stop(pool.workers))

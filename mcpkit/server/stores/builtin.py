@@ -28,12 +28,12 @@ class SqliteBackend(StoreBackend):
         return SqliteStore(Path(path).expanduser().absolute())
 
 
-def private_url(*identity: object) -> str:
-    """The URL of a SQLite store in the user's state folder, the same for the same `identity`."""
+def private_url(*identity: object, folder: str | None = None) -> str:
+    """The URL of the SQLite store for `identity`, by default in the user's state folder."""
     from hashlib import sha256
 
     name = sha256(ascii(identity).encode()).hexdigest()[:32]
-    return _START + quote(str(make_state_dir("stores").absolute() / f"{name}.db"))
+    return _START + quote(str(Path(folder or make_state_dir("stores")).absolute() / f"{name}.db"))
 
 
 @hookimpl

@@ -242,6 +242,13 @@ def test_workers_share_state_and_are_replaced(http):
         until(lambda: refuses_connections(url))
 
 
+def test_workers_on_a_free_port_leave_no_store_behind(http, home):
+    with sample("--workers", 2) as server:
+        handshake(http, server.url)
+        (store,) = home.rglob("*.db")
+    assert not store.parent.exists()
+
+
 def test_reload_over_http(http, project):
     (file := project / "s.py").write_text(NUMBER.format(1))
     with running([*MCPKIT, "run", file, "--transport", "http", "--port", 0, "--reload"]) as server:
