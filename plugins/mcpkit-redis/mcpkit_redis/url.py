@@ -22,6 +22,7 @@ def client_for(url: str, timeout: float) -> Any:
     try:
         parts = urlsplit(url)
         local = parts.scheme == "redis+unix"
+        # redis-py reads no host as localhost, so an unset variable would split the replicas.
         placed = parts.path if local else parts.hostname and re.fullmatch(r"/?\d*", parts.path)
         # An unescaped password would be taken for the host, and be shown as that.
         if not placed or "@" in parts.query + parts.fragment:
@@ -40,8 +41,8 @@ def client_for(url: str, timeout: float) -> Any:
     except (ValueError, TypeError, redis.RedisError):
         raise ConfigError(
             "The store's URL is not valid. Write redis://USER:PASSWORD@HOST:PORT/DB, or rediss:// "
-            "for TLS and its options, with any punctuation in the password percent-encoded, and "
-            "only options that redis-py knows."
+            "for TLS and its options, with a host even if it is localhost, any punctuation in the "
+            "password percent-encoded, and only options that redis-py knows."
         ) from None
     for name in ("socket_timeout", "socket_connect_timeout"):
         if not 0 < options[name] < math.inf:

@@ -32,11 +32,12 @@ def told(caught):
         "redis://127.0.0.1?pasword=hunter2",
         "redis://:hunter2@127.0.0.1?socket_timeout=soon",
         "redis://:hunter2@:6379",
+        "redis:///0",
         "redis+unix://:hunter2@",
     ],
 )
 def test_a_bad_url_is_refused_without_being_shown(url):
-    with pytest.raises(ConfigError, match="percent-encoded") as caught:
+    with pytest.raises(ConfigError, match=r"even if it is localhost.* percent-encoded") as caught:
         RedisStore(url)
     assert "hunter2" not in told(caught)
 
