@@ -18,7 +18,7 @@ _TOO_LARGE = (
     b"content-length: %d\r\nconnection: close\r\n\r\n%b" % (len(_ADVICE), _ADVICE)
 )
 
-# What `Connection` and the sweep of idle connections use or override, none of it public in uvicorn.
+# What `Connection` uses or overrides, and a release of uvicorn or httptools may not have.
 _INTERNALS = {
     HttpToolsProtocol: """app config cycle flow headers parser pipeline scope transport url
         loaded_app on_response_complete resume_reading send_400_response _should_upgrade""",
