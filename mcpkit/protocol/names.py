@@ -14,9 +14,12 @@ METHOD_NOT_FOUND: Final = -32601
 INVALID_PARAMS: Final = -32602
 INTERNAL_ERROR: Final = -32603
 LEGACY_RESOURCE_NOT_FOUND: Final = -32002
+LEGACY_URL_REQUIRED: Final = -32042
 HEADER_MISMATCH: Final = -32020
 MISSING_CAPABILITY: Final = -32021
 UNSUPPORTED_VERSION: Final = -32022
+# Only the specification may give these a meaning.
+RESERVED_CODES: Final = range(-32099, -32019)
 
 # mcpkit's own codes lie outside JSON-RPC's reserved range, as the specification asks.
 FORBIDDEN: Final = -31403

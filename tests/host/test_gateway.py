@@ -62,6 +62,30 @@ async def test_tools_resources_and_prompts_pass_through(upstream, era):
             await client.call_tool("mcp_s_ad")
 
 
+@pytest.mark.parametrize(
+    ("sent", "era", "seen"),
+    [
+        (-32042, "2025-11-25", -32042),
+        (-32042, "2025-06-18", -32603),
+        (-32042, "modern", -32603),
+        (-32050, "modern", -32603),
+        (-32002, "modern", -32602),
+        (-32001, "modern", -32001),
+        (7, "modern", 7),
+    ],
+)
+async def test_an_error_keeps_its_code_if_the_clients_revision_allows_it(sent, era, seen):
+    def refuse() -> str:
+        raise ProtocolError(sent, "Not now.", {"why": 1})
+
+    server = upstream_server("legacy")
+    server.add(refuse)
+    async with Client(Host({"s": server}).gateway(), era=era) as client:
+        with pytest.raises(ProtocolError, match="Not now") as caught:
+            await client.call_tool("mcp_s_refuse")
+    assert (caught.value.code, caught.value.data) == (seen, {"why": 1})
+
+
 async def test_definitions_and_results_are_unchanged():
     async with through("modern") as (client, server, _), Client(server) as direct:
         theirs = [tool.raw | {"name": f"mcp_s_{tool.name}"} for tool in await direct.list_tools()]

@@ -147,11 +147,7 @@ class Offerings:
         server, theirs = self.addresses.resolve(uri) or (None, None)
         if server is None or server not in self._fleet.links:
             raise not_found(uri)
-        try:
-            result = await self._relay.forward(self._fleet.links[server], request, uri=theirs)
-        except ProtocolError as error:
-            missing = error.code == names.LEGACY_RESOURCE_NOT_FOUND
-            raise (not_found(uri) if missing else error) from None
+        result = await self._relay.forward(self._fleet.links[server], request, uri=theirs)
         if "contents" not in result:
             return result
         for part in optional(result, "contents", list) or () if theirs != uri else ():

@@ -15,6 +15,7 @@ from mcpkit.protocol import names
 from mcpkit.protocol.messages import Json, encode, optional, present
 from mcpkit.server.dispatch import Dispatcher
 from mcpkit.server.request import Request, invalid_params, member, principal
+from mcpkit.server.resources import not_found
 
 if TYPE_CHECKING:
     from mcpkit.server.sealing import Sealer
@@ -28,14 +29,27 @@ _HOP_CODES = (
 )
 
 
-def for_client(error: McpkitError) -> ProtocolError | ToolError:
+def for_client(error: McpkitError, request: Request | None = None) -> ProtocolError | ToolError:
     if isinstance(error, ToolError):
         return error
     if not isinstance(error, ProtocolError):
         return ToolError(f"MCP error: {error}")
     if error.code in _HOP_CODES:
         return ProtocolError(names.INTERNAL_ERROR, error.message)
+    if error.code == names.LEGACY_RESOURCE_NOT_FOUND:
+        if request and request.method == "resources/read":
+            return not_found(request.params["uri"])
+        return ProtocolError(names.INVALID_PARAMS, error.message, error.data)
+    if error.code in names.RESERVED_CODES and not _is_defined(error.code, request):
+        return ProtocolError(names.INTERNAL_ERROR, error.message, error.data)
     return error
+
+
+def _is_defined(code: int, request: Request | None) -> bool:
+    """Whether the client's revision has a meaning for this reserved code."""
+    if code == names.LEGACY_URL_REQUIRED:
+        return request is not None and request.protocol_version == "2025-11-25"
+    return code == names.MISSING_CAPABILITY
 
 
 class Relay:
@@ -61,7 +75,7 @@ class Relay:
                     params |= self._endpoint.sealer.open(str(state), binding(request))
                 result = await self._send(link, request, params)
         except McpkitError as error:
-            raise for_client(error) from None
+            raise for_client(error, request) from None
         kind = result.get("resultType")
         if kind == "task":
             result["taskId"] = self._handle(link, str(result.get("taskId")), request)
