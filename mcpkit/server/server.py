@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
@@ -89,6 +89,15 @@ class Server:
         try:
             if not (name and isinstance(name, str) and isinstance(version, str)):
                 raise ValueError("it needs a name and a version that are strings")
+            for option, text in (("title", title), ("instructions", instructions)):
+                if not isinstance(text, str | None):
+                    raise ValueError(f"its {option} must be a string")
+            if not (isinstance(icons, Sequence) and all(isinstance(each, Icon) for each in icons)):
+                raise ValueError("its icons must be a list of Icon")
+            if not isinstance(local_identity, Identity | None):
+                raise ValueError("its local_identity must be an Identity")
+            if not isinstance(http, Mapping | None):
+                raise ValueError("its http must be a dict of options")
             if not isinstance(store, str | None):
                 raise ValueError("its store must be a URL, such as sqlite:///store.db")
             if not isinstance(limits, Limits | None):

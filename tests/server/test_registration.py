@@ -307,7 +307,12 @@ def test_a_later_mark_may_repeat_the_scopes_or_set_other_options():
 
 
 @pytest.mark.parametrize(
-    "options", [{"state_key": b"k" * 32}, {"state_key": [1]}, {"limits": {"page_size": 1}}]
+    "options",
+    [
+        *({"state_key": b"k" * 32}, {"state_key": [1]}, {"limits": {"page_size": 1}}),
+        *({"instructions": ("kkk", "b")}, {"title": 1}, {"icons": ["kkk.png"]}, {"icons": None}),
+        *({"local_identity": "kkk"}, {"http": True}),
+    ],
 )
 def test_a_server_option_of_the_wrong_type_is_named_but_not_shown(options):
     with pytest.raises(DefinitionError, match=f"its {next(iter(options))} must be") as caught:
