@@ -130,10 +130,10 @@ class Promise(Generic[T]):
         self._error: BaseException | None = None
         self._waiter: Waiter | None = None
 
-    def resolve(self, value: T) -> None:
+    def resolve(self, value: T, waker: Callable[[Any], None] = wake) -> None:
         if not self.done:
             self._value, self.done = value, True
-            wake(self._waiter)
+            waker(self._waiter)
 
     def fail(self, error: BaseException) -> None:
         if not self.done:

@@ -22,7 +22,7 @@ from mcpkit.protocol.framing import LineFramer
 from mcpkit.protocol.messages import Json, MessageError, RequestId, error_response, parse
 from mcpkit.protocol.names import INTERNAL_ERROR, INVALID_REQUEST
 from mcpkit.support.backend import declare_backend
-from mcpkit.support.loop import Background, Promise, call_soon
+from mcpkit.support.loop import Background, Promise, call_soon, wake, wake_now
 from mcpkit.transports.base import CrashHandler, Endpoint
 from mcpkit.transports.outbox import STREAM_ERRORS, StreamOutbox
 from mcpkit.transports.pipes import PipeStream
@@ -159,7 +159,7 @@ class _Connection:
                 entry, size = MessageError(error.code, error.message, error.id), 512
             self._queue.append((entry, size))
             self._queued_bytes += size
-        self._attend()
+        self._attend(wake_now)
 
     def _note(self, message: Json) -> None:
         if message.get("method") != "notifications/cancelled":
@@ -179,12 +179,12 @@ class _Connection:
     def _can_start(self) -> bool:
         return bool(self._queue) and self._free_slots > 0 and not self._outbox.full
 
-    def _attend(self) -> None:
+    def _attend(self, waker: Callable[[Any], None] = wake) -> None:
         """See that some worker is taking requests from the queue."""
         if not self._queue_attended and self._can_start():
             self._queue_attended = True
             if self._spare:
-                self._spare.pop().resolve(None)
+                self._spare.pop().resolve(None, waker)
             else:
                 self._workers.add(self._context.copy().run(_Worker, self._work))
 
