@@ -18,7 +18,7 @@ from mcpkit.client.types import CallNext, CallOptions, Middleware, Request, Task
 from mcpkit.errors import McpkitError, ProtocolError, RequestTimeoutError, TransportError
 from mcpkit.protocol.content import ResourceContents, ToolResult, contents_from_wire
 from mcpkit.protocol.messages import Json, decode, optional
-from mcpkit.protocol.names import HEADER_MISMATCH, INVALID_PARAMS, METHOD_NOT_FOUND
+from mcpkit.protocol.names import INVALID_PARAMS, METHOD_NOT_FOUND
 from mcpkit.support.text import quoted
 from mcpkit.transports.connection import encode_outgoing, undelivered
 
@@ -256,7 +256,7 @@ class Client:
             try:
                 result = await self._send(method, sent, options)
             except ProtocolError as error:
-                if error.code != HEADER_MISMATCH or method != "tools/call" or relisted:
+                if method != "tools/call" or relisted or not self._era.lacks_headers(error):
                     raise
                 # The tool did not run. Its schema says which arguments go in headers.
                 await self.list_tools(refresh=True, meta=options.get("meta"))
@@ -348,7 +348,8 @@ class Client:
                 continue
             items += optional(page, key, list) or ()
             cursor = optional(page, "nextCursor", str)
-            if cursor is None or (not cursor and (not page.get(key) or "" in cursors)):
+            # "" is a cursor like any other, but some servers send it on every last page.
+            if cursor is None or (not cursor and "" in cursors):
                 return types.each(read, _distinct(items) if params else items, key[:-1], label)
             limit = self._merged(options)["max_timeout"] or 0
             if cursor in cursors or len(cursors) + 1 >= MAX_PAGES or len(items) > MAX_ITEMS:

@@ -16,6 +16,7 @@ from mcpkit.protocol.messages import Json, optional
 from mcpkit.protocol.names import (
     CAPABILITIES_KEY,
     CLIENT_INFO_KEY,
+    HEADER_MISMATCH,
     LEGACY_VERSIONS,
     LIST_CHANGES,
     LOG_LEVEL_KEY,
@@ -74,6 +75,10 @@ class Era(ABC):
     @abstractmethod
     async def watch_lists(self) -> None:
         """Make sure that changes to the lists are reported."""
+
+    def lacks_headers(self, error: ProtocolError) -> bool:
+        """Whether a request was refused unread. Older servers have their own uses for the code."""
+        return self.version == MODERN_VERSION and error.code == HEADER_MISMATCH
 
     def _describe(self, result: Json, server_info: Json | None) -> None:
         self.capabilities = optional(result, "capabilities", dict) or {}

@@ -83,8 +83,10 @@ class Session:
             raise undelivered(self.lost)
         id = self._last_id = self._last_id + 1
         # Progress is asked for even with no callback, because it extends the timeout.
-        progress = method in WORK_METHODS or (
-            "on_progress" in options and method not in _OWN_METHODS
+        progress = (
+            method in WORK_METHODS
+            or ("on_progress" in options and method not in _OWN_METHODS)
+            or "progressToken" in params.get("_meta", ())  # Another's token may be a call's id.
         )
         self.connection._send_request(id, method, params, stamp, progress)
         call = self._calls[id] = Call(id, method, options)

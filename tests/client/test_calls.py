@@ -274,3 +274,28 @@ async def test_a_malformed_prompt_argument_is_reported_with_its_server(caplog):
         async with Client(ServerConfig("notes", url=server.url)) as client:
             assert (await client.list_prompts())[0].arguments == []
     assert 'Server "notes" sent a malformed argument' in caplog.text
+
+
+@pytest.mark.parametrize("second", [{}, {"nextCursor": ""}])
+async def test_an_empty_cursor_is_followed_from_an_empty_page(second):
+    pages = {None: {"tools": [], "nextCursor": ""}, "": {"tools": [{"name": "a"}], **second}}
+    with scripted({"tools/list": lambda x: x.result(**pages[x.params.get("cursor")])}) as server:
+        async with Client(server.url) as client:
+            assert [tool.name for tool in await client.list_tools()] == ["a"]
+
+
+@pytest.mark.parametrize(("modern", "calls"), [(True, 2), (False, 1)])
+async def test_a_call_is_sent_again_only_where_the_code_means_missing_headers(modern, calls):
+    with scripted({"tools/call": lambda x: x.error(-32020)}, modern=modern) as server:
+        async with Client(server.url) as client:
+            with pytest.raises(ProtocolError, match="Refused"):
+                await client.call_tool("pay")
+        assert len(server.got("tools/call")) == calls
+
+
+async def test_a_progress_token_that_is_passed_on_becomes_the_clients_own():
+    with scripted() as server:
+        async with Client(server.url) as client:
+            await client.complete("colour", prompt="paint", meta={"progressToken": 99})
+        (sent,) = server.got("completion/complete")
+    assert sent.params["_meta"]["progressToken"] == sent.message["id"] != 99

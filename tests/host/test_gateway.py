@@ -7,7 +7,7 @@ import pytest
 from mcpkit import Client, Host, ProtocolError, Server, ServerConfig
 from mcpkit.host.gateway import held
 from mcpkit.server import Identity, Limits
-from tests.client.helpers import eventually
+from tests.client.helpers import eventually, scripted
 from tests.host.helpers import configure, names, tiny
 from tests.host.subject import build, only_handshake
 
@@ -84,6 +84,20 @@ async def test_an_error_keeps_its_code_if_the_clients_revision_allows_it(sent, e
         with pytest.raises(ProtocolError, match="Not now") as caught:
             await client.call_tool("mcp_s_refuse")
     assert (caught.value.code, caught.value.data) == (seen, {"why": 1})
+
+
+@pytest.mark.parametrize(("data", "seen"), [({"requiredCapabilities": {}}, -32021), (None, -32603)])
+async def test_a_servers_own_use_of_the_code_for_a_missing_capability_is_not_passed_on(data, seen):
+    error = {"code": -32021, "message": "Refused", "data": data}
+    routes = {
+        "tools/list": lambda x: x.result(tools=[{"name": "a"}]),
+        "tools/call": lambda x: x.reply(200, x.envelope(error=error)),
+    }
+    with scripted(routes, modern=bool(data)) as server:
+        async with Client(Host({"s": server.url}).gateway()) as client:
+            with pytest.raises(ProtocolError, match="Refused") as caught:
+                await client.call_tool("mcp_s_a")
+    assert caught.value.code == seen
 
 
 async def test_definitions_and_results_are_unchanged():

@@ -40,16 +40,17 @@ def for_client(error: McpkitError, request: Request | None = None) -> ProtocolEr
         if request and request.method == "resources/read":
             return not_found(request.params["uri"])
         return ProtocolError(names.INVALID_PARAMS, error.message, error.data)
-    if error.code in names.RESERVED_CODES and not _is_defined(error.code, request):
+    if error.code in names.RESERVED_CODES and not _is_defined(error, request):
         return ProtocolError(names.INTERNAL_ERROR, error.message, error.data)
     return error
 
 
-def _is_defined(code: int, request: Request | None) -> bool:
-    """Whether the client's revision has a meaning for this reserved code."""
-    if code == names.LEGACY_URL_REQUIRED:
+def _is_defined(error: ProtocolError, request: Request | None) -> bool:
+    """Whether the server means by this reserved code what the client's revision does."""
+    if error.code == names.LEGACY_URL_REQUIRED:
         return request is not None and request.protocol_version == "2025-11-25"
-    return code == names.MISSING_CAPABILITY
+    explained = isinstance(error.data, dict) and "requiredCapabilities" in error.data
+    return error.code == names.MISSING_CAPABILITY and explained
 
 
 class Relay:
