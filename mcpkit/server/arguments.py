@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from pydantic_core import ValidationError, to_json
 
@@ -12,11 +12,14 @@ from mcpkit.errors import McpkitError
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.schemas import json_types, resolve
 from mcpkit.protocol.uritemplate import is_json_array
-from mcpkit.server.core_schemas import failing_fast, rebuilt, refusing_unknown_keys, strict
+from mcpkit.server.core_schemas import failing_fast, rebuilt, strict
 from mcpkit.server.mistyped import decode_embedded_json, decoded_text, misplaced_boolean
 from mcpkit.server.plain_types import plain_arguments
 from mcpkit.server.signature import Signature, mentions
 from mcpkit.support.text import quoted, shorten, suggestion
+
+if TYPE_CHECKING:
+    from mcpkit.server.unknown_keys import Finding
 
 MAX_PROBLEMS = 8
 # pydantic lists all of its findings or none, at about a kilobyte each.
@@ -53,18 +56,20 @@ class TypedArguments:
             from mcpkit.server.parameters import described_arguments
 
             found = described_arguments(signature, descriptions, ignore_extra)
-        self.schema, validator = found
-        self.properties: Json = self.schema["properties"]
-        self._validator = validator
-        self._changes = () if ignore_extra else (refusing_unknown_keys,)
+        self.schema, self._validator = found
+        self._validate: _Validate = self._validator.validate_json
+        self._unknown_keys = None
+        if not (self._runs_no_code or ignore_extra):
+            from mcpkit.server.unknown_keys import UnknownKeys, published
 
-    @cached_property
-    def _validate(self) -> _Validate:
-        return rebuilt(self._validator, *self._changes).validate_json
+            marked, self.schema = self.schema, published(self.schema)
+            if marked != self.schema:
+                self._unknown_keys = UnknownKeys(marked, MAX_PROBLEMS + 1)
+        self.properties: Json = self.schema["properties"]
 
     @cached_property
     def _validate_large(self) -> _Validate:
-        return rebuilt(self._validator, *self._changes, failing_fast).validate_json
+        return rebuilt(self._validator, failing_fast).validate_json
 
     @cached_property
     def _validate_exact(self) -> _Validate:
@@ -84,13 +89,17 @@ class TypedArguments:
         ):
             path, value = found
             raise ArgumentError(f"{path[1:]}: should be a number (got {str(value).lower()}).")
+        unknown = self._unknown_keys.find(arguments) if self._unknown_keys else ()
         try:
-            return (self._validate if len(data) < LARGE_BYTES else self._validate_large)(data)
+            values = (self._validate if len(data) < LARGE_BYTES else self._validate_large)(data)
         except ValidationError as error:
             decoded = decode_embedded_json(arguments, self.schema)
             if to_json(decoded) != data:
                 return self.check(decoded)
-            raise ArgumentError(describe(error, self.schema)) from None
+            raise ArgumentError(describe(error, self.schema, unknown)) from None
+        if unknown:
+            raise ArgumentError(_listed(map(_unknown_key, unknown)))
+        return values
 
     def check_text(self, arguments: Json) -> dict[str, Any]:
         """The same for arguments that can only be text, where a list may be written `1,2`."""
@@ -113,32 +122,42 @@ def first_sentence(error: Exception) -> str:
     return shorten(str(error).partition("\n")[0].partition(". ")[0])
 
 
-def describe(error: ValidationError, schema: Json) -> str:
-    """pydantic's findings as short plain lines."""
+def describe(error: ValidationError, schema: Json, unread: Iterable[Finding] = ()) -> str:
+    """pydantic's findings, and the keys that it let by, as short plain lines."""
     if error.error_count() > MAX_FINDINGS:
         return f"{error.error_count():,} values do not fit. Send a few of them to see why."
-    problems: dict[str, None] = {}
+    problems = list(map(_unknown_key, unread))
     for detail in error.errors(include_url=False)[: MAX_PROBLEMS * 4]:
         unknown = detail["type"] in ("extra_forbidden", "unexpected_keyword_argument")
         path, holder = _locate(detail["loc"], schema, unknown)
         if detail["type"] == "missing":
             text = "is required."
         elif unknown:
-            text = f"is not a known argument.{_valid_names(str(detail['loc'][-1]), holder)}"
+            text = _not_known(str(detail["loc"][-1]), holder)
         else:
             text = detail["msg"].removeprefix("Input ").removeprefix("Value error, ").rstrip(".")
             text = shorten(text, 400) + _shown(detail["input"], holder, detail["loc"]) + "."
-        problems[f"{path}: {text}" if path else text] = None
-    lines = list(problems)
+        problems.append(f"{path}: {text}" if path else text)
+    return _listed(problems)
+
+
+def _listed(problems: Iterable[str]) -> str:
+    lines = list(dict.fromkeys(problems))
     return "\n".join(lines[:MAX_PROBLEMS] + ["And more."] * (len(lines) > MAX_PROBLEMS))
 
 
-def _valid_names(sent: str, holder: Json) -> str:
+def _unknown_key(finding: Finding) -> str:
+    steps, holder = finding
+    path = "".join(f".{shorten(step, 60)}" if type(step) is str else f"[{step}]" for step in steps)
+    return f"{path[1:]}: {_not_known(str(steps[-1]), holder)}"
+
+
+def _not_known(sent: str, holder: Json) -> str:
     if "properties" not in holder:
-        return ""
+        return "is not a known argument."
     valid = list(holder["properties"])
     listed = f"Valid names: {', '.join(valid)}." if valid else "None are taken."
-    return f"{suggestion(sent, valid)} {listed}"
+    return f"is not a known argument.{suggestion(sent, valid)} {listed}"
 
 
 def _shown(value: Any, holder: Json, location: Sequence[int | str]) -> str:

@@ -40,27 +40,3 @@ def failing_fast(part: Any) -> Any:
 
 def strict(part: Any) -> Any:
     return part | {"config": part["config"] | {"strict": True}} if "config" in part else part
-
-
-def refusing_unknown_keys(part: Any) -> Any:
-    if not ignores_keys_by_default(part):
-        return part
-    if part["type"] == "typed-dict":
-        return part | {"extra_behavior": "forbid"}
-    return part | {"config": part.get("config", {}) | {"extra_fields_behavior": "forbid"}}
-
-
-def ignores_keys_by_default(part: Any) -> bool:
-    """Whether this class drops unknown keys only because its author said nothing of them."""
-    return (
-        part["type"] in ("model", "dataclass", "typed-dict")
-        and "extra_fields_behavior" not in part.get("config", ())
-        and part.get("extra_behavior", "ignore") == "ignore"
-        and not (part.get("root_model") or part.get("custom_init"))
-        # A caller may send back what a tool returned, with the fields that were computed.
-        and not _has_computed_fields(part.get("cls"))
-    )
-
-
-def _has_computed_fields(cls: Any) -> bool:
-    return bool(getattr(getattr(cls, "__pydantic_decorators__", None), "computed_fields", None))

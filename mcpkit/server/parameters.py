@@ -16,18 +16,18 @@ from mcpkit.protocol.schemas import subschemas
 from mcpkit.server.arguments import first_sentence
 from mcpkit.server.schema import adapter_for, json_schema, without_null
 from mcpkit.server.signature import EMPTY, Parameter, Signature
+from mcpkit.server.unknown_keys import READS
 
 
 def described_arguments(
     signature: Signature, descriptions: Mapping[str, str], ignore_extra: bool
 ) -> tuple[Json, Any]:
-    config = ConfigDict(extra="ignore" if ignore_extra else "forbid", allow_inf_nan=False)
     try:
-        adapter = _adapter(signature.arguments, signature.names, config, descriptions)
+        adapter = _adapter(signature.arguments, signature.names, descriptions, not ignore_extra)
         schema = json_schema(adapter, "validation", closed=not ignore_extra)
     except Exception as error:
-        raise _blame(signature, config, error) from error
-    for key in ("title", "description"):
+        raise _blame(signature, error) from error
+    for key in ("title", "description", READS):
         schema.pop(key, None)
     for parameter in signature.arguments:
         _publish_default(schema["properties"], parameter)
@@ -48,13 +48,14 @@ def _publish_default(properties: Json, parameter: Parameter) -> None:
 def _adapter(
     parameters: Sequence[Parameter],
     names: Mapping[str, Any],
-    config: ConfigDict,
     descriptions: Mapping[str, str] = {},
+    closed: bool = False,
 ) -> TypeAdapter[Any]:
     fields = {p.name: _field(p, descriptions.get(p.name)) for p in parameters}
     make: Any = TypedDict
-    holder = make("Arguments", fields)
-    holder.__pydantic_config__ = config
+    # Not extra="forbid", which the dataclasses and TypedDicts inside would inherit.
+    holder = make("Arguments", fields, closed=closed)
+    holder.__pydantic_config__ = ConfigDict(allow_inf_nan=False)
     return adapter_for(holder, names)
 
 
@@ -78,10 +79,10 @@ def _field(parameter: Parameter, description: str | None) -> Any:
     return NotRequired[annotation] if optional else Required[annotation]
 
 
-def _blame(signature: Signature, config: ConfigDict, error: Exception) -> Exception:
+def _blame(signature: Signature, error: Exception) -> Exception:
     for parameter in signature.arguments:
         try:
-            json_schema(_adapter([parameter], signature.names, config), "validation")
+            json_schema(_adapter([parameter], signature.names), "validation")
         except Exception as cause:
             return signature.error(
                 f"parameter {parameter.name!r} has a type that JSON cannot describe "

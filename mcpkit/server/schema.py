@@ -16,7 +16,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.schemas import json_types, map_subschemas, subschemas
-from mcpkit.server.core_schemas import ignores_keys_by_default
+from mcpkit.server.unknown_keys import READS, keys_read
 
 Mode = Literal["validation", "serialization"]
 
@@ -68,8 +68,16 @@ class _ClosingGenerator(_Generator):
 
 
 def _closed(core: Any, schema: Json) -> Json:
-    if ignores_keys_by_default(core) and "properties" in schema:
+    if "cls" not in core or core.get("root_model") or "properties" not in schema:
+        return schema
+    if (keys := keys_read(core)) is None:
+        return schema
+    # A caller may send back what a tool returned, with the fields that were computed.
+    computes = getattr(getattr(core["cls"], "__pydantic_decorators__", None), "computed_fields", ())
+    if not computes and "extra_fields_behavior" not in core.get("config", ()):
         schema.setdefault("additionalProperties", False)
+    if schema.get("additionalProperties") is False:
+        schema[READS] = keys
     return schema
 
 

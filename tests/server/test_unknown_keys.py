@@ -1,6 +1,7 @@
 """A misspelt key never leaves its field at the default, however deep it lies."""
 
 import dataclasses
+import json
 from typing import Annotated, Any, Literal
 
 import jsonschema
@@ -67,6 +68,8 @@ PLACES = [
         for hint in (Page, PlainPage, CheckedPage, PageDict)
     ),
     (holding(Page, extra="allow"), lambda page: {"page": page, "other": 1}, "value.page"),
+    (Skip | Page, lambda page: page, "value"),
+    (list[Page] | Page | int, lambda page: [page], "value[0]"),
     (Page | None, lambda page: page, "value"),
     (list[Page], lambda page: [{}, page], "value[1]"),
     (list[Page], lambda page: [{"limit": 1}] * 4000 + [page], "value[4000]"),
@@ -150,3 +153,111 @@ async def test_a_model_keeps_its_aliases_validators_and_life_outside_the_call():
         assert (await client.call("take", value={"mux": 3}))["isError"]
     assert Query.model_validate({"mux": 3}).limit == 10
     assert "additionalProperties" not in Query.model_json_schema()
+
+
+class Stamped(Page):
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def stamp(cls, sent):
+        return {"limit": sent.get("size", 1), "source": "api"}
+
+
+class Wrapped(Page):
+    @pydantic.model_validator(mode="wrap")
+    @classmethod
+    def stamp(cls, sent, validate):
+        return validate(sent | {"source": "api"})
+
+
+class Defaulted(BaseModel):
+    page: Page = Field({"limit": 1, "retired": True}, validate_default=True)
+
+
+@dataclasses.dataclass
+class Derived:
+    limit: int
+    twice: int = dataclasses.field(init=False, default=0)
+
+
+class Widened(Page, json_schema_extra={"additionalProperties": True}):
+    pass
+
+
+class Longer(Page):
+    more: int = 0
+
+
+def load(id):
+    return {"limit": id, "created": "today"}
+
+
+@pytest.mark.parametrize(
+    ("hint", "sent"),
+    [
+        (Stamped, {"size": 3}),
+        (Wrapped, {"limit": 3}),
+        (Annotated[Page, pydantic.BeforeValidator(load, json_schema_input_type=int)], 3),
+        (Defaulted, {}),
+        (Derived, {"limit": 3, "twice": 6}),
+        (holding(Derived), {"page": {"limit": 3, "twice": 6}}),
+        (Widened, {"other": 1}),
+        (Annotated[Page, pydantic.WithJsonSchema({"type": "object"})], {"other": 1}),
+        (pydantic.Json[Page], '{"other": 1}'),
+        (Page | Longer, {"more": 1}),
+        (Annotated[Page | Longer, Field(union_mode="left_to_right")], {"more": 1}),
+        (Page | dict[str, Any], {"limit": 3, "other": 1}),
+    ],
+)
+async def test_what_the_schema_allows_gets_the_value_that_pydantic_gives(hint, sent):
+    own = pydantic.TypeAdapter(hint).validate_json(json.dumps(sent))
+    async with wire(taking(hint)) as client:
+        schema = (await client.tool())["inputSchema"]
+        assert text(await client.call("take", value=sent)) == repr(own)
+    jsonschema.validate({"value": sent}, schema)
+    assert "mcpkit" not in json.dumps(schema)
+
+
+async def test_a_field_is_known_by_each_name_that_it_is_read_by():
+    class Named(BaseModel, validate_by_name=True):
+        max_rows: int = Field(alias="maxRows")
+        first: str = Field("", validation_alias=pydantic.AliasPath("names", 0))
+
+    class Aliased(BaseModel):
+        max_rows: int = Field(0, alias="maxRows")
+
+    async with wire(taking(Page | Named)) as client:
+        result = await client.call("take", value={"max_rows": 3, "names": ["Ada"]})
+        assert text(result) == "Named(max_rows=3, first='Ada')"
+    async with wire(taking(Aliased)) as client:
+        assert "Did you mean 'maxRows'?" in text(await client.call("take", value={"max_rows": 3}))
+
+
+async def test_a_key_of_another_member_is_named_beside_what_is_missing():
+    def take(step: Annotated[Skip | Take, Field(discriminator="kind")], name: str) -> str:
+        return name
+
+    async with wire(take) as client:
+        refusal = text(await client.call("take", step=json.dumps({"kind": "take", "count": 1})))
+    assert refusal.splitlines()[1:] == [
+        "step.count: is not a known argument. Valid names: kind, limit.",
+        "name: is required.",
+    ]
+
+
+class Left(BaseModel):
+    inner: "Branch | None" = None
+
+
+class Right(Left):
+    pass
+
+
+Branch = Annotated[Left | Right, Field(union_mode="left_to_right")]
+
+
+async def test_a_deep_recursive_union_is_searched_once():
+    sent = {"iner": 1}
+    for _ in range(60):
+        sent = {"inner": sent}
+    async with wire(taking(Branch)) as client:
+        assert ".inner.iner: is not a known" in text(await client.call("take", value=sent))
