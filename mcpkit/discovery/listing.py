@@ -13,7 +13,7 @@ from typing import Any
 from mcpkit.discovery.entry import Entry
 from mcpkit.discovery.servers import Discovery
 from mcpkit.discovery.variables import PLACEHOLDER, TABLES, may_be_indirect, named_inputs
-from mcpkit.support.text import shorten
+from mcpkit.support.text import for_system, shorten
 
 HEADINGS = ("NAME", "STATE", "TRANSPORT", "TARGET", "PROVIDER", "SCOPE", "FILE")
 HIDDEN = "***"
@@ -110,7 +110,9 @@ def _reviewed(entry: Entry, key: str, name: str, value: Any) -> str:
     if may_be_indirect(key, name) and entry.indirect_values and isinstance(value, str):
         if value.startswith("!"):
             return f"the output of the shell command {_show(value[1:])}"
-        if value.isidentifier() and (value in os.environ or _VARIABLE_NAME.fullmatch(value)):
+        if value.isidentifier() and (
+            for_system(value) in os.environ or _VARIABLE_NAME.fullmatch(value)
+        ):
             return f"the value of your environment variable {_show(value)}, if it is set"
     shown = masked(value, "secret" if key == "headers" else name)
     if shown == HIDDEN != value:
@@ -151,7 +153,7 @@ def masked(value: Any, name: str = "") -> Any:
 def _hide(text: str) -> str:
     """Keep a switch, and what could be more than a secret: a placeholder, or a command."""
     names = [found["dollar"] for found in PLACEHOLDER.finditer(text)]
-    refers = any(name is None or name.isupper() or name in os.environ for name in names)
+    refers = any(name is None or name.isupper() or for_system(name) in os.environ for name in names)
     kept = not text or refers or text.startswith("!") or text.lower() in SWITCH_WORDS
     return text if kept else HIDDEN
 

@@ -16,7 +16,7 @@ from mcpkit.discovery.documents import map_strings, read_text
 from mcpkit.discovery.provider import Definition
 from mcpkit.discovery.shell import ShellValues
 from mcpkit.errors import ConfigError
-from mcpkit.support.text import shorten
+from mcpkit.support.text import for_system, shorten
 
 PLACEHOLDER = re.compile(
     r"\$\{(?P<body>(?:[^{}]|\{[^{}]*+\})*+)\}"
@@ -112,9 +112,9 @@ class Expander:
         variable = rest if kind == "env" and rest else name
         if not re.fullmatch(r"[\w()]+", variable):
             raise LookupError("mcpkit does not know this form")
-        if variable not in os.environ:
+        if for_system(variable) not in os.environ:
             raise LookupError(f"set the environment variable {variable}")
-        return os.environ[variable]
+        return os.environ[for_system(variable)]
 
     def _editor_value(self, name: str) -> str | None:
         if name in ("workspaceFolder", "workspaceRoot", "cwd"):

@@ -1,9 +1,14 @@
-"""Other people's text, made fit for a terminal, a log or an error message."""
+"""Other people's text, made fit for a terminal, a log, an error message or a process."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import TypeVar
+
+T = TypeVar("T")
 
 # C0 and C1 controls other than tab and newline, bidirectional overrides and lone surrogates.
 _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -21,6 +26,17 @@ def shorten(text: str, limit: int = 200) -> str:
 def quoted(value: object, limit: int = 100) -> str:
     """A short one-line form of a value that came from outside."""
     return shorten(repr(value[: limit + 1] if isinstance(value, str) else value), limit)
+
+
+def for_system(text: T) -> T | str:
+    """Text that the locale's encoding cannot hold goes as UTF-8, which config files are in."""
+    if isinstance(text, str):
+        try:
+            os.fsencode(text)
+        except UnicodeEncodeError:
+            with suppress(UnicodeError):
+                return os.fsdecode(text.encode(errors="surrogateescape"))
+    return text
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from mcpkit.errors import ConfigError, TransportError
-from mcpkit.support.text import quoted
+from mcpkit.support.text import for_system, quoted
 from mcpkit.transports.config import ServerConfig
 
 # How long a server gets after its input closes, and again after SIGTERM.
@@ -111,10 +111,10 @@ class ProcessTree(Tree):
         if not config.command:
             raise ConfigError(f'{label} has no "command" to run.')
         env = {k: v for k, v in os.environ.items() if config.inherit_env or k in _BASIC_VARIABLES}
-        env.update(config.env)
-        if config.cwd and not Path(config.cwd).is_dir():
+        env.update((for_system(name), for_system(value)) for name, value in config.env.items())
+        if (cwd := for_system(config.cwd)) and not Path(cwd).is_dir():
             raise TransportError(f'{label} cannot start: "cwd" {quoted(config.cwd)} is no folder.')
-        command: str | list[str] = [config.command, *config.args]
+        command: str | list[str] = [for_system(word) for word in (config.command, *config.args)]
         if sys.platform == "win32":
             from mcpkit.transports import windows
 
@@ -128,7 +128,7 @@ class ProcessTree(Tree):
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 env=env,
-                cwd=config.cwd or None,
+                cwd=cwd or None,
             )
         except (OSError, ValueError, TypeError) as error:
             raise TransportError(f"{label} cannot start: {_why(config.command, error)}") from None
@@ -158,6 +158,8 @@ def program_in(command: str) -> str:
 def _why(command: str, error: Exception) -> str:
     cut = (program := program_in(command)) != str(command)
     shown = quoted(f"{program} ..." if cut else program)
+    if isinstance(error, UnicodeEncodeError):
+        return f"{shown}: an argument or env value has half of a surrogate pair. Correct it."
     if not isinstance(error, FileNotFoundError):
         return f"{shown}: {getattr(error, 'strerror', None) or error}."
     if not cut:
