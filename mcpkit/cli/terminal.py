@@ -81,11 +81,11 @@ async def _confirm(prompt: str) -> bool:
     return (await _ask(f"{prompt} [y/N] ")).lower() in ("y", "yes")
 
 
-async def answer(question: Question, asker: str = "A server") -> Answer:
+async def answer(question: Question) -> Answer:
     """Ask the person at the terminal. Ctrl-D cancels."""
     async with _asking:
         clear_status()
-        output.note(f"{asker} asks: {question.message}")
+        output.note(f'Server "{question.server}" asks: {question.message}')
         fields = {k: v for k, v in properties(question.schema).items() if isinstance(v, dict)}
         try:
             if question.url is not None:

@@ -75,10 +75,7 @@ def _reporting(link: Link, timeout: float | None) -> dict[str, Any]:
         terminal.clear_status()
         output.note(redacted(terminal.log_text(event)))
 
-    asking = (
-        partial(terminal.answer, asker=f'Server "{link.name}"') if output.can_prompt() else None
-    )
-    return {"on_progress": on_progress, "on_log": on_log, "on_elicit": asking, "timeout": timeout}
+    return {"on_progress": on_progress, "on_log": on_log, "timeout": timeout}
 
 
 async def tools(host: Host, server: str | None = None, as_json: bool = False) -> int:

@@ -3,9 +3,11 @@
 from mcpkit.client.client import Client
 from mcpkit.client.sync import SyncClient
 from mcpkit.client.types import (
+    CallNext,
     Change,
     Completion,
     LogMessage,
+    Middleware,
     Progress,
     Prompt,
     PromptArgument,
@@ -20,10 +22,12 @@ from mcpkit.client.types import (
 )
 
 __all__ = [
+    "CallNext",
     "Change",
     "Client",
     "Completion",
     "LogMessage",
+    "Middleware",
     "Progress",
     "Prompt",
     "PromptArgument",

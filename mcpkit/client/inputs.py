@@ -30,8 +30,9 @@ async def invoke(callback: Callable[..., Any], *args: Any) -> Any:
 
 class Inputs:
     def __init__(
-        self, roots: Sequence[str | PathLike[str]] | None, capabilities: Json | None
+        self, server: str, roots: Sequence[str | PathLike[str]] | None, capabilities: Json | None
     ) -> None:
+        self._server = server
         if isinstance(roots, str | PathLike):
             roots = [roots]
         try:
@@ -57,7 +58,7 @@ class Inputs:
     async def answer(self, method: str, params: Json, options: Defaults) -> Json:
         try:
             if method == "elicitation/create" and (on_elicit := options.get("on_elicit")):
-                question = _question(params)
+                question = _question(params, self._server)
                 return _elicited(question, await invoke(on_elicit, question))
             if method == "sampling/createMessage" and (on_sample := options.get("on_sample")):
                 return _sampled(await invoke(on_sample, params))
@@ -84,10 +85,10 @@ def _root(root: str | PathLike[str]) -> Json:
     return {"uri": path.as_uri(), "name": path.name}
 
 
-def _question(params: Json) -> Question:
+def _question(params: Json, server: str) -> Question:
     url = optional(params, "url", str) if params.get("mode") == "url" else None
     schema = optional(params, "requestedSchema", dict) or {}
-    return Question(optional(params, "message", str) or "", schema, url, params)
+    return Question(optional(params, "message", str) or "", schema, url, params, server)
 
 
 def _elicited(question: Question, answer: Any) -> Json:

@@ -22,6 +22,10 @@ MAX_SECONDS = 2.0
 Keyword = Callable[[Any, Any, Any, Json], Any]
 
 
+class _UnknownDialectError(Exception):
+    pass
+
+
 class OutputSchema:
     def __init__(self, schema: Json) -> None:
         self._schema = schema
@@ -40,6 +44,8 @@ class OutputSchema:
             return f"checking it takes over {MAX_SECONDS:g} s"
         except Unresolvable as missing:
             return f"the schema refers to {quoted(missing.ref)}, which is not in it"
+        except _UnknownDialectError:
+            return f"the schema's dialect, {quoted(self._schema['$schema'])}, is not supported"
         except Exception:  # A malformed schema can raise anything.
             return "the schema is not valid"
         if error is None:
@@ -49,7 +55,10 @@ class OutputSchema:
 
     def _compile(self) -> Any:
         schema = self._schema
-        dialect = validator_for(schema, default=Draft202012Validator)
+        default: Any = None if "$schema" in schema else Draft202012Validator
+        dialect = validator_for(schema, default)
+        if dialect is None:
+            raise _UnknownDialectError
         keywords = {**dialect.VALIDATORS, "pattern": _pattern}
         if any("patternProperties" in part for part in subschemas(schema)):
             keywords["patternProperties"] = _pattern_properties

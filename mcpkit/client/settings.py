@@ -91,7 +91,8 @@ class Settings:
         self.config = config = replace(
             config, headers={**config.headers, **options.get("headers", {})}
         )
-        self.label = f'Server "{printable(config.name or _name(config))}"'
+        server = config.name or _name(config)
+        self.label = f'Server "{printable(server)}"'
         self.era: str = options.get("era", "auto")
         self.log_level: str = options.get("log_level", "info")
         for name, known in (("era", _ERAS), ("log_level", LOG_LEVELS)):
@@ -111,7 +112,7 @@ class Settings:
         self.middleware: Sequence[Middleware] = options.get("middleware", ())
         self.raise_exceptions: bool = options.get("raise_exceptions", False)
         self.info: Json = {"name": "mcpkit", "version": __version__, **options.get("info", {})}
-        self.inputs = Inputs(options.get("roots"), options.get("capabilities"))
+        self.inputs = Inputs(server, options.get("roots"), options.get("capabilities"))
         self.on_change = options.get("on_change")
         self.on_disconnect = options.get("on_disconnect")
         self.on_stderr = options.get("on_stderr")

@@ -147,12 +147,16 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """A form that `schema` describes; or, when `url` is set, a page for the user to visit."""
+    """A form that `schema` describes; or, when `url` is set, a page for the user to visit.
+
+    `server` is the name of the server that asks, which the user must be shown.
+    """
 
     message: str
     schema: Json
     url: str | None
     raw: Json = field(repr=False)
+    server: str = ""
 
 
 @dataclass(slots=True)

@@ -216,9 +216,9 @@ class Host:
         """Like `call`; but if the server makes a task of the call, return that at once."""
         return await self._run(name, arguments, Client.start_tool, options)
 
-    async def get_task(self, task: HostTask) -> HostTask:
+    async def get_task(self, task: HostTask, **options: Unpack[CallOptions]) -> HostTask:
         _, link = await self._find(task.name)
-        now = await link.use(lambda client: client.get_task(task.id))
+        now = await link.use(lambda client: client.get_task(task.id, **options))
         return replace(task, status=now.status, message=now.message)
 
     async def wait_task(self, task: HostTask, **options: Unpack[CallOptions]) -> CallResult:
@@ -232,9 +232,9 @@ class Host:
             return self._failure(task.name, tool, error)
         return self._result(tool, link, done)
 
-    async def cancel_task(self, task: HostTask) -> None:
+    async def cancel_task(self, task: HostTask, **options: Unpack[CallOptions]) -> None:
         _, link = await self._find(task.name)
-        await link.use(lambda client: client.cancel_task(task.id))
+        await link.use(lambda client: client.cancel_task(task.id, **options))
 
     async def command(self, line: str) -> str:
         """Run a `/mcp ...` command and return what to show, which may say why it failed."""

@@ -33,7 +33,7 @@ from mcpkit.host.cache import CachedTools
 from mcpkit.host.identity import Identity, declared
 from mcpkit.host.options import ConnectionOptions
 from mcpkit.host.redaction import log
-from mcpkit.host.secrets import Commands, Secrets, has_credential, is_remote
+from mcpkit.host.secrets import Commands, Secrets, has_credential, is_remote, scope_advice
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.names import METHOD_NOT_FOUND
 from mcpkit.support.loop import Background
@@ -202,9 +202,10 @@ class Link:
 
     def _explained(self, error: McpkitError, starting: bool = False) -> McpkitError:
         text, refused = str(error), isinstance(error, HttpError) and error.status in (401, 403)
+        login = None
         if isinstance(error, HttpError):
             with suppress(ConfigError):
-                self.secrets.stored(self.config)  # The token may have been renewed.
+                login = self.secrets.stored(self.config)  # The token may have been renewed.
         if starting:
             text = re.sub(f'^Server "{re.escape(printable(self.name))}":? ', "", text)
             text = text.replace(" Raise connect_timeout if it starts slowly.", "")
@@ -214,6 +215,7 @@ class Link:
             error.message = text = f'Server "{self.name}" does not support this request: {text}'
         advice = list(self.secrets.warnings) if starting or refused else []
         if refused:
+            advice += scope_advice(error, login)
             own = "authorization" in map(str.lower, self.config.headers)
             verb = "Check its entry's Authorization header, or log in" if own else "Authenticate"
             advice.append(f"{verb} with `{self._shared.program} reauth {self.name}`.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import subprocess
@@ -14,10 +15,10 @@ import anyio
 
 from mcpkit.discovery.entry import Entry
 from mcpkit.discovery.variables import PLACEHOLDER, TABLES, may_be_indirect
-from mcpkit.errors import ConfigError, McpkitError
+from mcpkit.errors import ConfigError, HttpError, McpkitError
 from mcpkit.host.redaction import MIN_SUSPECT, Redactor
 from mcpkit.support.blocking import on_own_thread
-from mcpkit.support.text import quoted
+from mcpkit.support.text import for_system, quoted, shorten
 from mcpkit.transports.config import ServerConfig
 from mcpkit.transports.credentials import Credential, CredentialStore, shown_id
 from mcpkit.transports.process import Tree
@@ -43,7 +44,7 @@ class Commands:
 
 async def _run(command: str, folder: str | None) -> str:
     """Errors do not repeat the command or its stderr: either may hold a secret."""
-    nothing = subprocess.DEVNULL
+    command, nothing = for_system(command), subprocess.DEVNULL
     try:
         tree = Tree(
             command, shell=True, stdin=nothing, stdout=subprocess.PIPE, stderr=nothing, cwd=folder
@@ -98,6 +99,20 @@ def has_credential(config: ServerConfig) -> bool:
     with suppress(ConfigError):
         return bool((id := credential_id(config)) and CredentialStore().get(id))
     return False
+
+
+def scope_advice(error: McpkitError, login: Credential | None) -> list[str]:
+    """A host starts no login for a missing scope, and a new login is not told of it either."""
+    from mcpkit.client.oauth.challenge import challenge_in
+    from mcpkit.support.endpoints import scopes_in
+
+    if not (isinstance(error, HttpError) and error.status == 403):
+        return []
+    challenge = challenge_in(error.status, error.challenge or "")
+    if not (challenge and challenge.scopes):
+        return []
+    scopes = shorten(json.dumps(scopes_in(login and login.scope, challenge.scopes)), 1000)
+    return [f'A login needs more scopes: put "oauth": {{"scopes": {scopes}}} in its entry.']
 
 
 class Secrets:
@@ -155,7 +170,7 @@ class Secrets:
         """What was kept out of the file was kept out for a reason."""
         for found in PLACEHOLDER.finditer(str(entry.written)):
             variable = found[found.lastgroup or 0].partition(":-")[0].removeprefix("env:")
-            self.redactor.add(os.environ.get(variable, ""), MIN_SUSPECT)
+            self.redactor.add(os.environ.get(for_system(variable), ""), MIN_SUSPECT)
         for written, word in zip(entry.written.get("args", ()), config.args, strict=False):
             if written != word:
                 self.redactor.add(word.removeprefix(written.partition("${")[0]), MIN_SUSPECT)
@@ -182,7 +197,7 @@ class Secrets:
                 self.redactor.add(value)
             else:
                 if entry.indirect_values and written == value and value.isprintable():
-                    value = os.environ.get(value, value)
+                    value = os.environ.get(for_system(value), value)
                 if value != written:
                     self.redactor.add(value, MIN_SUSPECT)
             resolved[name] = value

@@ -55,7 +55,7 @@ def test_a_reference_is_followed_only_within_the_schema():
     assert "integer" in flaw({"$ref": "#/$defs/a", "$defs": {"a": NUMBER}}, {"n": "x"})
     with scripted() as server:
         assert "not in it" in flaw({"$ref": server.url}, 1)
-        assert flaw({"$schema": server.url, "type": "integer"}, 1) is None
+        assert "is not supported" in flaw({"$schema": server.url, "type": "integer"}, 1)
         assert not server.seen
 
 

@@ -9,7 +9,8 @@ import pytest
 
 from mcpkit import ConfigError, Host, McpkitError, Server, ServerConfig, ServerExitedError, SyncHost
 from mcpkit.host import ToolRegistry, link, startup
-from tests.client.helpers import eventually, gone
+from mcpkit.transports.credentials import Credential, CredentialStore
+from tests.client.helpers import eventually, gone, scripted
 from tests.host.helpers import (
     CRASHING,
     MISSING,
@@ -386,3 +387,27 @@ async def test_a_server_that_a_broken_file_disables_does_not_start(home, project
         for text in (host.errors["off"], await host.command("/mcp enable off")):
             assert text.endswith(f"{broken} may disable it and cannot be read. Repair that file.")
     assert not lines(tmp_path / "starts")
+
+
+async def test_a_question_names_the_server_that_asks():
+    asked = []
+    async with Host(
+        {"new": build(), "old": only_handshake(build())}, on_elicit=asked.append
+    ) as host:
+        await host.call("mcp_new_greet")
+        await host.call("mcp_old_greet")
+    assert [question.server for question in asked] == ["new", "old"]
+
+
+async def test_a_missing_scope_is_named_with_those_to_keep():
+    challenge = {"WWW-Authenticate": 'Bearer error="insufficient_scope", scope="files:write"'}
+    routes = {
+        "tools/list": lambda x: x.result(tools=[{"name": "a"}]),
+        "tools/call": lambda x: x.reply(403, **challenge),
+    }
+    with scripted(routes) as server:
+        login = Credential(access_token="token-1234", url=server.url, scope="files:read")
+        CredentialStore().save(server.url, login)
+        async with Host({"s": server.url}) as host:
+            text = (await host.call("mcp_s_a")).text
+    assert '"oauth": {"scopes": ["files:read", "files:write"]}' in text and "reauth s" in text

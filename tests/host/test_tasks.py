@@ -45,6 +45,20 @@ async def test_a_host_follows_a_task_or_hands_back_its_handle(server):
         assert (await host.wait_task(task)).text.startswith("MCP error: ")
 
 
+async def test_a_hosts_task_requests_take_call_options(server):
+    tenants = {}
+
+    async def note(request, call_next):
+        tenants[request.method] = request.params["_meta"].get("tenant")
+        return await call_next(request)
+
+    async with Host({"s": server}, middleware=[note]) as host:
+        task = await host.start_tool("mcp_s_wait")
+        await host.get_task(task, meta={"tenant": "a"})
+        await host.cancel_task(task, meta={"tenant": "b"})
+    assert (tenants["tasks/get"], tenants["tasks/cancel"]) == ("a", "b")
+
+
 async def test_the_gateway_hands_a_handle_to_its_caller_alone(server):
     front = Host({"s": server}).gateway(local_identity=Identity("ann"))
     async with Client(front, on_elicit=lambda question: True) as ann:

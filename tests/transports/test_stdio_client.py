@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 
 import anyio
 import pytest
@@ -149,11 +151,28 @@ async def test_environment_and_folder(inherit, tmp_path, monkeypatch):
         ({"command": "https://mcp.test/hunter2"}, r"'https:// \.\.\.' was not found.*as url"),
         ({"command": __file__}, "Permission denied"),
         ({"command": "sh", "cwd": "/no/such/folder"}, "no folder"),
+        ({"command": "sh", "env": {"KEY": "\ud800"}}, "env value has half of a surrogate pair"),
     ],
 )
 async def test_a_command_that_cannot_start(fields, complaint):
     with pytest.raises(TransportError, match=f'Server "notes" cannot start: .*{complaint}'):
         await Client(ServerConfig("notes", **fields)).connect()
+
+
+def test_text_reaches_a_process_as_utf8_under_an_ascii_locale(tmp_path):
+    (folder := tmp_path / os.fsdecode("é".encode())).mkdir()
+    entry = {
+        "command": "sh",
+        "args": ["-c", 'printf %s "$0 $PLAIN $RUN" > seen; exec "$@"', "ü", *raw()],
+        "env": {"PLAIN": "世", "RUN": "!echo ß", "UNSET": "${é:-}"},
+        "cwd": f"{tmp_path}/é",
+    }
+    (config := tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"s": entry}}))
+    env = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    words = [sys.executable, "-m", "mcpkit", "test", "s", "--config", str(config)]
+    done = subprocess.run(words, env=env, capture_output=True, timeout=120, check=False)
+    assert done.returncode == 0, done.stderr
+    assert (folder / "seen").read_bytes() == "ü 世 ß".encode()
 
 
 def test_arguments_stay_text_in_a_windows_batch_file():
