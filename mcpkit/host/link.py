@@ -330,10 +330,10 @@ class Link:
         allowed = self.config.allow_tools
         return (allowed is None or among(allowed)) and not among(self.config.deny_tools)
 
-    async def _list(self, client: Client, **options: Any) -> bool:
+    async def _list(self, client: Client, refresh: bool = True, **options: Any) -> bool:
         """Fetch the tools, and say whether they have changed."""
         async with self._listing:
-            listed = await client.list_tools(refresh=True, **options)
+            listed = await client.list_tools(refresh=refresh, **options)
         kept = {tool.name: tool for tool in listed if self.allows(tool.name)}
         redactor = self.secrets.redactor
         tools = list(kept.values())
@@ -358,9 +358,9 @@ class Link:
             self._cache.forget()
         self._tell(None)
 
-    async def relist(self) -> None:
+    async def relist(self, refresh: bool = True) -> None:
         try:
-            if self.client and await self._list(self.client):
+            if self.client and await self._list(self.client, refresh):
                 self._tell(None)
                 await self._save()
         except McpkitError as error:

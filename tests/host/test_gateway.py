@@ -100,6 +100,32 @@ async def test_a_servers_own_use_of_the_code_for_a_missing_capability_is_not_pas
     assert caught.value.code == seen
 
 
+@pytest.mark.parametrize(
+    ("ttl", "tools", "expected"),
+    [(0, {}, "mcp_s_new"), (60_000, {}, "mcp_s_old"), (0, {"listChanged": True}, "mcp_s_old")],
+)
+@pytest.mark.parametrize("search", [False, True])
+async def test_tools_are_listed_again_once_stale_if_no_change_is_announced(
+    ttl, tools, expected, search
+):
+    async def listed():
+        if search:
+            found = await client.call_tool("search_tools", {"query": "old new"})
+            return [tool["name"] for tool in found.structured_content["tools"]]
+        return names(await client.list_tools())
+
+    name = "old"
+    routes = {
+        "tools/list": lambda x: x.result(tools=[{"name": name}], ttlMs=ttl),
+        "subscriptions/listen": lambda x: x.error(-32601, 404),
+    }
+    with scripted(routes, capabilities={"tools": tools}) as server:
+        async with Client(Host({"s": server.url}).gateway(search=search)) as client:
+            assert await listed() == ["mcp_s_old"]
+            name = "new"
+            assert await listed() == [expected]
+
+
 async def test_definitions_and_results_are_unchanged():
     async with through("modern") as (client, server, _), Client(server) as direct:
         theirs = [tool.raw | {"name": f"mcp_s_{tool.name}"} for tool in await direct.list_tools()]

@@ -140,6 +140,7 @@ class Gateway:
 
     async def _tools(self) -> Tools:
         await self._settle(live=False)
+        await self._offerings.catch_up("tools", refetch=True)
         return self._host.tools
 
     async def _before_list(self, request: Request, kind: str = "tools") -> None:
@@ -148,7 +149,7 @@ class Gateway:
         # A handshake-era client is sent changes unasked, so nothing says that it heeds them.
         follows = any(isinstance(one, Listener) for one in request._caller.listeners)
         await self._settle(live=kind != "tools", patient=not follows)
-        await self._offerings.catch_up(kind, refetch=kind != "tools")
+        await self._offerings.catch_up(kind, refetch=True)
 
     async def _before_call(self, request: Request) -> Json | None:
         name = request.params.get("name")

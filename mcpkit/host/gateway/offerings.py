@@ -82,7 +82,9 @@ class Offerings:
                 while key in self._again:
                     self._again.remove(key)
                     link = self._fleet.links.get(server)
-                    if link and link.client:
+                    if link and kind == "tools":
+                        await link.relist(refresh=False)
+                    elif link and link.client:
                         fetch = partial(self._fetch, kind) if kind in _LISTS else self._subscribe
                         await fetch(server, link.client)
             finally:
@@ -110,7 +112,7 @@ class Offerings:
     async def catch_up(self, kind: str, refetch: bool = False) -> None:
         """Wait for the work under way. Some servers never say that a list has changed."""
         for name, link in self._fleet.links.items() if refetch else ():
-            if link.client and kind in link.client.capabilities and (name, kind) not in self._jobs:
+            if link.client and _may_be_stale(link.client, kind) and (name, kind) not in self._jobs:
                 self._begin(name, kind)
         if jobs := [job for key, job in self._jobs.items() if key[1] == kind]:
             with anyio.move_on_after(CATCH_UP_SECONDS):
@@ -191,6 +193,14 @@ class Offerings:
         for uri in sorted(had ^ wanted):
             with suppress(McpkitError):  # A server need not report changes.
                 await (client.subscribe if uri in wanted else client.unsubscribe)(uri)
+
+
+def _may_be_stale(client: Client, kind: str) -> bool:
+    if kind != "tools":
+        return kind in client.capabilities
+    # Clients wait for this list as they start, so only a server that relies on its ttlMs is asked.
+    announced = (optional(client.capabilities, kind, dict) or {}).get("listChanged")
+    return client.protocol_version == names.MODERN_VERSION and not announced
 
 
 class _Watched(changes.Changes):
