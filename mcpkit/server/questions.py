@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -26,6 +27,8 @@ from mcpkit.server.signature import Signature
 
 T = TypeVar("T", covariant=True)
 
+log = logging.getLogger("mcpkit.server")
+
 # For each kind of question: its method, and the capability that it needs.
 _KINDS: dict[str, tuple[str, Json]] = {
     "form": ("elicitation/create", {"elicitation": {}}),
@@ -39,6 +42,7 @@ _CONFIRMATION = {
     "required": ["confirm"],
 }
 _FORM_FORMATS = ("email", "uri", "date", "date-time")
+_AWAIT_IT = "Await it, or call .wait() in a plain def."
 # Inside a step, what its names start with. A replay skips it, which must not renumber the rest.
 _in_step = ContextVar("in_step", default="")
 
@@ -68,9 +72,12 @@ class Question(Generic[T]):
     def __await__(self) -> Generator[Any, None, T]:
         return self._sparing_steps().__await__()
 
+    # Otherwise a forgotten `await` would count as a yes, or be written down as the answer.
     def __bool__(self) -> bool:
-        # Otherwise a forgotten `await` would count as a yes.
-        raise TypeError("This question was never asked. Await it, or call .wait() in a plain def.")
+        raise TypeError(f"This question was never asked. {_AWAIT_IT}")
+
+    def __str__(self) -> str:
+        raise TypeError(f"This question was never asked. {_AWAIT_IT}")
 
 
 def supports(capabilities: Json, kind: str) -> bool:
@@ -164,6 +171,8 @@ def form(
 ) -> Question[Any]:
     if upfront and key is None:
         raise DefinitionError("ctx.ask(upfront=True) needs a key for the client to answer under.")
+    if isinstance(answer, list | tuple | set):
+        raise DefinitionError('ctx.ask takes a type. For choices, write Literal["a", "b"].')
     schema, convert = _given_form(answer) if isinstance(answer, dict) else _typed_form(answer)
 
     def read(response: Json) -> Any:
@@ -260,6 +269,8 @@ def _step_adapter(hint: Any) -> TypeAdapter[Any]:
 class Step(Question[Any]):
     """A call whose result is recorded. Each run gets it back as the function's return type."""
 
+    _forgotten = False
+
     def __init__(
         self,
         replay: Replay,
@@ -267,6 +278,8 @@ class Step(Question[Any]):
         args: tuple[Any, ...],
         in_thread: Callable[[Callable[[], Any]], Awaitable[Any]] | None,
     ) -> None:
+        if not callable(fn):
+            raise DefinitionError("ctx.once takes a function: write ctx.once(fn, x), not fn(x).")
         named = getattr(fn, "func", fn)
         self._name = getattr(named, "__qualname__", type(named).__qualname__)
         # The line tells lambdas apart, should a replay take another branch.
@@ -281,6 +294,12 @@ class Step(Question[Any]):
             )
         except Exception:
             self._adapter = _step_adapter(Any)
+        self._forgotten = True
+
+    def __del__(self) -> None:
+        # An open question stops the function before steps that the next run will reach.
+        if self._forgotten and not self._replay.pending:
+            log.warning("ctx.once(%s) never ran. %s", self._name, _AWAIT_IT)
 
     @contextmanager
     def _inside(self) -> Iterator[None]:
@@ -291,6 +310,7 @@ class Step(Question[Any]):
             _in_step.reset(token)
 
     def _is_due(self) -> bool:
+        self._forgotten = False
         if self._key in self._steps:
             return False
         if self._replay.pending and not _in_step.get():

@@ -2,6 +2,7 @@ import asyncio
 import base64
 import datetime
 import enum
+import gc
 from typing import Annotated
 
 import anyio
@@ -290,3 +291,49 @@ async def test_an_unknown_kind_of_question_is_named_with_the_known_ones(caplog):
     async with wire(check) as client:
         assert (await client.call("check"))["isError"]
     assert "one of form, url, sampling, roots, not 'elicitation'" in caplog.text
+
+
+async def test_a_forgotten_await_is_neither_an_answer_nor_silent(caplog):
+    charged = []
+
+    def greet(ctx: Context) -> str:
+        return f"Hello, {ctx.ask('Name?')}"
+
+    def charge(ctx: Context) -> None:
+        ctx.once(charged.append, 1)
+
+    async with wire(greet, charge) as client:
+        assert (await client.call("greet"))["isError"]
+        assert "This question was never asked. Await it" in caplog.text
+        await client.call("charge")
+    assert charged == []
+    assert "ctx.once(list.append) never ran. Await it" in caplog.text
+
+
+async def test_a_step_that_a_question_held_up_is_not_called_forgotten(caplog):
+    async def count(ctx: Context) -> str:
+        step = ctx.once(len, "abc")
+        await ctx.confirm("Count?")
+        return str(await step)
+
+    async with wire(count) as client:
+        result, _ = await converse(client, False, [YES], name="count")
+    gc.collect()
+    assert text(result) == "3"
+    assert "never ran" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("misuse", "cure"),
+    [
+        (lambda ctx: ctx.ask("Which?", ["a", "b"]), 'write Literal["a", "b"]'),
+        (lambda ctx: ctx.once(len("abc")), "write ctx.once(fn, x)"),
+    ],
+)
+async def test_a_misused_question_names_the_cure(misuse, cure, caplog):
+    async def ask(ctx: Context) -> str:
+        return await misuse(ctx)
+
+    async with wire(ask) as client:
+        assert (await client.call("ask"))["isError"]
+    assert cure in caplog.text
