@@ -257,8 +257,12 @@ class Dispatcher:
         return App(self, **options)
 
 
-def _enter(layer: Middleware, call_next: CallNext, request: Request) -> Awaitable[Json]:
-    return layer(request, call_next)
+async def _enter(layer: Middleware, call_next: CallNext, request: Request) -> Json:
+    result: Json | None = await layer(request, call_next)
+    if result is None:
+        name = getattr(layer, "__name__", type(layer).__name__)
+        raise DefinitionError(f"Middleware {name} returned nothing. Return what call_next gives.")
+    return result
 
 
 def decoded(result: Result) -> Json:

@@ -119,3 +119,12 @@ def test_with_no_logging_set_up_the_log_goes_to_stderr():
     request = line(modern(7, "tools/list"))
     done = subprocess.run([sys.executable, "-c", script], input=request, capture_output=True)
     assert json.loads(done.stderr)["id"] == json.loads(done.stdout)["id"] == 7
+
+
+async def test_middleware_that_returns_nothing_is_named(caplog):
+    async def timing(request, call_next):
+        await call_next(request)
+
+    async with wire(behind(timing)) as client:
+        assert (await client.error("tools/list"))["code"] == -32603
+    assert "Middleware timing returned nothing" in caplog.text
