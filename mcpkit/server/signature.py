@@ -116,6 +116,11 @@ class Signature:
             self.contexts.append(name)
         elif missing:
             raise self._unresolved(f"parameter {name!r}", missing)
+        elif any(map(_is_foreign_context, alternatives(annotation))):
+            raise self.error(
+                f"parameter {name!r} has another library's Context, which would be asked of the "
+                "caller. Import Context from mcpkit."
+            )
         elif mentions(annotation, lambda part: isinstance(part, Depends) or part is Depends):
             raise self.error(
                 f"parameter {name!r} has Depends inside its type, where it would be ignored. "
@@ -171,6 +176,12 @@ def _underlying(fn: Any) -> tuple[Any, set[str]]:
         fixed.update(fn.keywords)
         fn = fn.func
     return fn, fixed
+
+
+def _is_foreign_context(hint: Any) -> bool:
+    package = str(getattr(hint, "__module__", "")).partition(".")[0]
+    name = str(getattr(hint, "__name__", "")).partition("[")[0]
+    return package in ("mcp", "fastmcp") and name == "Context"
 
 
 def alternatives(annotation: Any) -> list[Any]:

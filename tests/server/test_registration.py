@@ -318,3 +318,14 @@ def test_a_server_option_of_the_wrong_type_is_named_but_not_shown(options):
     with pytest.raises(DefinitionError, match=f"its {next(iter(options))} must be") as caught:
         Server("s", **options)
     assert "kkk" not in str(caught.value)
+
+
+def test_the_context_of_the_official_sdk_is_not_taken_for_an_argument():
+    foreign = pytest.importorskip("mcp.server.mcpserver").Context
+
+    def work(ctx): ...
+
+    for hint in foreign, foreign | None, foreign[dict, None]:
+        work.__annotations__ = {"ctx": hint}
+        with pytest.raises(DefinitionError, match="Import Context from mcpkit"):
+            Server("moved").add(work)
