@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -21,6 +22,8 @@ from mcpkit.errors import ConfigError
 from mcpkit.support.text import shorten, suggestion
 
 StrPath: TypeAlias = str | os.PathLike[str]
+
+_OPTIONAL_ESCAPES = re.compile(r"\\(?:/|u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*)")
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,7 @@ def discover(
         with capability.guarded(provider, scan):
             switches.update(provider.switches(scan))
         lost_switches |= scan._missed
+    searchable = cache(_searchable)
 
     def read(provider: Provider, definition: Definition) -> Entry:
         entry = read_entry(provider.name, definition, workspace)
@@ -95,7 +99,10 @@ def discover(
         entry = replace(entry, trusted=trusted, enabled=switches.get(entry.name, entry.enabled))
         # A tool's file that cannot be opened at all, such as an administrator's, stops nothing.
         missed = {path: text for path, text in scan._missed.items() if text}
-        return _held_back(entry, missed | lost_switches)
+        broken = {
+            path: text and searchable(text) for path, text in (missed | lost_switches).items()
+        }
+        return _held_back(entry, broken)
 
     kept, shadowed = capability.load(providers, scan, read)
     entries = [entry.resolved(inputs) for entry in kept]
@@ -124,9 +131,14 @@ def _held_back(entry: Entry, broken: Mapping[Path, str | None]) -> Entry:
     return entry
 
 
+def _searchable(text: str) -> str:
+    """In lower case, and also without the escapes that JSON writers differ on."""
+    unescaped = _OPTIONAL_ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
+    return (text if unescaped == text else f"{text}\n{unescaped}").lower()
+
+
 def _mentions(text: str, name: str) -> bool:
-    text, escaped = text.lower(), json.dumps(name)[1:-1]
-    spellings = {name, escaped, escaped.replace("/", r"\/"), json.dumps(name.lower())[1:-1]}
-    words = {re.escape(spelling.lower()) for spelling in spellings}
+    spellings = {name, json.dumps(name, ensure_ascii=False)[1:-1]}
+    words = [re.escape(spelling.lower()) for spelling in spellings]
     # The word comes first in the pattern, which makes the search of a large file quick.
     return any(re.search(rf"{word}(?<![\w-]{word})(?![\w-])", text) for word in words)

@@ -347,6 +347,16 @@ def test_a_mistake_in_a_file_starts_no_server_that_it_disables(place, text):
     assert held.problem in found.warnings[-1] and found.warnings[0].startswith(str(path))
 
 
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [("R&D é", r"R\u0026D é"), ("a/b", r"a\/b"), ("É😀", r"\u00C9\ud83d\ude00"), ('a"b', r"a\"b")],
+)
+def test_a_name_in_a_broken_file_is_found_however_it_is_escaped(name, written):
+    servers("mcp.json", **{name: {"command": "x"}})
+    write("~/.mcpkit/mcp.json", f'{{"disabledServers": ["{written}"')
+    assert "held back" in discover(trust_all=True).find(name).problem
+
+
 def test_an_own_file_whose_text_cannot_be_read_holds_every_server_back():
     servers("mcp.json", a={"command": "x"})
     write("~/.mcpkit/mcp.json", b'{"note": "\xe9", "disabledServers": ["a"]}')
