@@ -109,14 +109,17 @@ class _Shape:
     def __init__(self, schema: Json) -> None:
         self.schema = schema
         self.properties: dict[Any, Any] = schema.get("properties", {})
-        self.other_properties = schema.get("additionalProperties")
+        # A dict whose keys have a pattern is described by that one pattern.
+        patterned = [*schema.get("patternProperties", {}).values(), None]
+        self.other_properties = schema.get("additionalProperties", patterned[0])
         self.first_items = dict(enumerate(schema.get("prefixItems", ())))
         self.other_items = schema.get("items")
         closed = READS in schema and self.other_properties is False
         self.keys = {*self.properties, *schema[READS]} if closed else None
         # A required field may come under a name that is not published.
         as_published = self.keys == self.properties.keys()
-        self.required = set(schema.get("required", ()) if as_published else ())
+        required = schema.get("required")  # `Field(required=True)` leaves a boolean here.
+        self.required = set(required if as_published and isinstance(required, list) else ())
         self._tags = {
             # A null may be allowed though the schema leaves it out.
             name: [None, *(field.get("enum") or [field["const"]])]

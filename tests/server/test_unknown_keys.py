@@ -75,6 +75,7 @@ PLACES = [
     (list[Page], lambda page: [{"limit": 1}] * 4000 + [page], "value[4000]"),
     (tuple[int, Page], lambda page: [1, page], "value[1]"),
     (dict[str, Page], lambda page: {"first": page}, "value.first"),
+    (dict[Annotated[str, Field(pattern="^f")], Page], lambda page: {"first": page}, "value.first"),
     (RootModel[list[Page]], lambda page: [page], "value[0]"),
     (Chain, lambda page: {"next": {"next": page}}, "value.next.next"),
     (
@@ -261,3 +262,12 @@ async def test_a_deep_recursive_union_is_searched_once():
         sent = {"inner": sent}
     async with wire(taking(Branch)) as client:
         assert ".inner.iner: is not a known" in text(await client.call("take", value=sent))
+
+
+async def test_a_field_that_is_marked_required_in_the_old_way_can_be_given():
+    class Nothing(BaseModel):
+        pass
+
+    hint = Annotated[Nothing, Field(json_schema_extra={"required": True})]
+    async with wire(taking(hint)) as client:
+        assert "value.a: is not a known" in text(await client.call("take", value={"a": 1}))
