@@ -170,6 +170,8 @@ def test_other_peoples_plugins(kind, wheel, index, tmp_path, monkeypatch):
     environment = make(kind, tmp_path / "env", wheel, monkeypatch)
     for name in ("PIP_INDEX_URL", "UV_DEFAULT_INDEX"):
         monkeypatch.setenv(name, index.url)
+    for name in ("PIP_CONSTRAINT", "UV_CONSTRAINT"):  # The pins would refuse the stand-in click.
+        monkeypatch.delenv(name)
     for name in ("mcpkit", "mcpkit-cursor", "mcpkit-extra"):
         index.publish(name, version="99")
     install = partial(environment.mcpkit, "plugins", "install")
