@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated
 import pytest
 from pydantic import BaseModel
 
-import mcpkit
 from mcpkit import DefinitionError, Depends, Icon, Server, prompt, resource, tool
 from tests.server.wire import server_with, text, wire
 
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from decimal import Decimal
 
     import mcpkit
-from mcpkit import Context
+    from mcpkit import Context
 
 
 def plain(a: int) -> int:
@@ -286,9 +285,10 @@ async def test_adding_a_function_with_several_marks_keeps_its_name_and_all_their
         assert error["data"] == {"requiredScopes": ["admin", "reader"]}
 
 
-@pytest.mark.parametrize(("kind", "uri"), [("tool", ()), ("resource", ["a://b"]), ("prompt", ())])
-def test_scopes_that_come_too_late_to_guard_are_refused(kind, uri):
-    mark, add = getattr(mcpkit, kind), getattr(Server("s"), kind)
+@pytest.mark.parametrize(("mark", "uri"), [(tool, ()), (resource, ["a://b"]), (prompt, ())])
+def test_scopes_that_come_too_late_to_guard_are_refused(mark, uri):
+    kind = mark.__name__
+    add = getattr(Server("s"), kind)
     with pytest.raises(DefinitionError, match=rf"wipe\(\) without.*server\.{kind}\(.*scopes="):
 
         @mark(*uri, scopes=["admin"])
