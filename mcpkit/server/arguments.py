@@ -12,7 +12,7 @@ from mcpkit.errors import McpkitError
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.schemas import json_types, resolve
 from mcpkit.protocol.uritemplate import is_json_array
-from mcpkit.server.core_schemas import failing_fast, rebuilt, strict
+from mcpkit.server.core_schemas import exact, failing_fast, rebuilt
 from mcpkit.server.mistyped import decode_embedded_json, decoded_text, misplaced_boolean
 from mcpkit.server.plain_types import plain_arguments
 from mcpkit.server.signature import Signature, mentions
@@ -73,7 +73,7 @@ class TypedArguments:
 
     @cached_property
     def _validate_exact(self) -> _Validate:
-        return rebuilt(self._validator, failing_fast, strict).validate_python
+        return rebuilt(self._validator, exact).validate_python
 
     def check(self, arguments: Json) -> dict[str, Any]:
         if self._runs_no_code:
@@ -180,10 +180,8 @@ def _locate(location: Sequence[int | str], root: Json, unknown: bool) -> tuple[s
         schema = options[0] if len(options) == 1 else {}
         if isinstance(step, int):
             first = schema.get("prefixItems", ())
-            path, inner = (
-                f"{path}[{step}]",
-                first[step] if step < len(first) else schema.get("items"),
-            )
+            path = f"{path}[{step}]"
+            inner = first[step] if step < len(first) else schema.get("items")
         else:
             path, holder = f"{path}.{shorten(step, 60)}", schema
             inner = schema.get("properties", {}).get(step, schema.get("additionalProperties"))
