@@ -78,7 +78,7 @@ class Era(ABC):
 
     def lacks_headers(self, error: ProtocolError) -> bool:
         """Whether a request was refused unread. Older servers have their own uses for the code."""
-        return self.version == MODERN_VERSION and error.code == HEADER_MISMATCH
+        return False
 
     def _describe(self, result: Json, server_info: Json | None) -> None:
         self.capabilities = optional(result, "capabilities", dict) or {}
@@ -117,6 +117,9 @@ class Modern(Era):
     def start(self, method: str, params: Json) -> Call:
         """Send a request of the client's own, which has no time limit."""
         return self.session.start(method, params, {}, self._usual_stamp)
+
+    def lacks_headers(self, error: ProtocolError) -> bool:
+        return error.code == HEADER_MISMATCH
 
     def _stamp(self, options: CallOptions) -> Stamp:
         declared = {

@@ -207,7 +207,7 @@ class Link:
             with suppress(ConfigError):
                 login = self.secrets.stored(self.config)  # The token may have been renewed.
         if starting:
-            text = re.sub(f'^Server "{re.escape(printable(self.name))}":? ', "", text)
+            text = re.sub(f"^{re.escape(self.label)}:? ", "", text)
             text = text.replace(" Raise connect_timeout if it starts slowly.", "")
             text = text.replace(" Raise timeout if it needs longer.", "")
             text = f'Failed to connect to "{self.name}": {text}'

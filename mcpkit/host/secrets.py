@@ -18,6 +18,7 @@ from mcpkit.discovery.variables import PLACEHOLDER, TABLES, may_be_indirect
 from mcpkit.errors import ConfigError, HttpError, McpkitError
 from mcpkit.host.redaction import MIN_SUSPECT, Redactor
 from mcpkit.support.blocking import on_own_thread
+from mcpkit.support.endpoints import scopes_in
 from mcpkit.support.text import for_system, quoted, shorten
 from mcpkit.transports.config import ServerConfig
 from mcpkit.transports.credentials import Credential, CredentialStore, shown_id
@@ -103,11 +104,10 @@ def has_credential(config: ServerConfig) -> bool:
 
 def scope_advice(error: McpkitError, login: Credential | None) -> list[str]:
     """A host starts no login for a missing scope, and a new login is not told of it either."""
-    from mcpkit.client.oauth.challenge import challenge_in
-    from mcpkit.support.endpoints import scopes_in
-
     if not (isinstance(error, HttpError) and error.status == 403):
         return []
+    from mcpkit.client.oauth.challenge import challenge_in
+
     challenge = challenge_in(error.status, error.challenge or "")
     if not (challenge and challenge.scopes):
         return []
