@@ -12,6 +12,7 @@ from mcpkit.discovery import Entry, discover
 from mcpkit.discovery.servers import StrPath
 from mcpkit.errors import ConfigError
 from mcpkit.host.commands import split
+from mcpkit.support.endpoints import is_url
 from mcpkit.transports.config import ServerConfig
 
 
@@ -50,10 +51,6 @@ def find_target(
     if not entry.trusted:
         raise ConfigError(f"{where} is not trusted. Review it with `mcpkit trust`.")
     return entry
-
-
-def is_url(text: str) -> bool:
-    return text.lower().startswith(("http://", "https://"))
 
 
 def python_server(file: Path, name: str = "") -> ServerConfig:

@@ -13,13 +13,13 @@ from urllib.parse import urlsplit
 
 import click
 
-from mcpkit.check.target import is_url, python_server
+from mcpkit.check.target import python_server
 from mcpkit.cli.options import F, as_typed, debugging
 from mcpkit.cli.sources import as_wrong_usage
 from mcpkit.discovery import discover
 from mcpkit.discovery.options import parse_headers
 from mcpkit.errors import ConfigError
-from mcpkit.support.endpoints import origin_of
+from mcpkit.support.endpoints import is_url, origin_of
 from mcpkit.transports.config import ServerConfig
 
 # How many folders below a server's own are watched for edits.

@@ -13,7 +13,6 @@ import anyio
 import anyio.to_thread
 import click
 
-from mcpkit.check.target import is_url
 from mcpkit.cli import attachments, output, terminal, values
 from mcpkit.cli.describing import description
 from mcpkit.cli.hosting import host_options, run_host
@@ -29,6 +28,7 @@ from mcpkit.host.offers import find_prompt, find_resource
 from mcpkit.host.results import describe
 from mcpkit.protocol.messages import Json, optional
 from mcpkit.search.finding import chosen_ranker
+from mcpkit.support.endpoints import is_url
 from mcpkit.support.loop import Background
 from mcpkit.support.text import quoted, shorten, suggestion
 from mcpkit.transports.config import ServerConfig

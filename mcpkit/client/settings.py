@@ -16,8 +16,9 @@ from mcpkit.client.types import CallOptions, Change, Defaults, Middleware, OnWir
 from mcpkit.errors import ConfigError, TransportError
 from mcpkit.protocol.messages import MAX_MESSAGE_BYTES, Json
 from mcpkit.protocol.names import LEGACY_VERSIONS, LOG_LEVELS, MODERN_VERSION, LogLevel
+from mcpkit.support.endpoints import is_url
 from mcpkit.support.text import printable, quoted, suggestion
-from mcpkit.transports.config import ServerConfig
+from mcpkit.transports.config import ServerConfig, unresolved_in
 from mcpkit.transports.stdio.process import program_in
 
 if TYPE_CHECKING:
@@ -97,9 +98,9 @@ class Settings:
     def __init__(self, target: Target, given: ClientOptions) -> None:
         options = checked(given, ClientOptions.__optional_keys__)
         config = config_for(target)
-        if config.unresolved:
+        if unresolved := unresolved_in(config):
             raise ConfigError(
-                f"{', '.join(config.unresolved)} of this config is a !command, which only a Host "
+                f"{', '.join(unresolved)} of this config is a !command, which only a Host "
                 "runs. Connect through one, as in Host([entry])."
             )
         if "identity" in options:
@@ -147,7 +148,7 @@ def config_for(target: Any) -> ServerConfig:
     if isinstance(target, ServerConfig):
         _check_fields(target)
         return target
-    if isinstance(target, str) and target.lower().startswith(("http://", "https://")):
+    if isinstance(target, str) and is_url(target):
         return ServerConfig(url=target)
     parts = target if isinstance(target, list | tuple) else ()
     if parts and all(isinstance(part, str | os.PathLike) for part in parts):

@@ -36,17 +36,20 @@ class Entry:
     """A configured server.
 
     Attributes:
+        name: What its file calls it.
+        provider: The name of the provider that found it, such as `"cursor"`.
+        scope: `"project"`, which needs the user's approval, or `"user"`.
+        path: The file that holds it.
+        enabled: Whether it is turned on.
+        trusted: Whether it is the user's own, or approved.
         written: Its fields in mcpkit's spelling, with placeholders unexpanded.
         config: The expanded form. None unless the entry is valid, trusted and not shadowed.
         problem: Why the entry cannot be used as it stands.
-        held: Whether `problem` lies in another file than the entry's own.
         warnings: What was ignored or left unresolved.
         unanswered: The inputs that nobody has supplied; see `resolved`.
         indirect_values: Whether its `env` and header values may be `!command` or a
             variable's name. Discovery leaves those for whoever connects.
         project: The folder that its relative paths start from.
-        definition: The entry as its source holds it.
-        overlays: What mcpkit's own files lay over it.
     """
 
     name: str
@@ -58,14 +61,14 @@ class Entry:
     written: Mapping[str, Any] = field(repr=False)
     config: ServerConfig | None = None
     problem: str | None = None
-    held: bool = field(default=False, repr=False)
     warnings: Sequence[str] = ()
     unanswered: Sequence[Input] = ()
     indirect_values: bool = False
     project: Path = field(repr=False)
-    definition: Definition = field(repr=False, compare=False)
-    overlays: Sequence[Definition] = field(default=(), repr=False, compare=False)
+    _definition: Definition = field(repr=False, compare=False)
+    _overlays: Sequence[Definition] = field(default=(), repr=False, compare=False)
     _ignored: Sequence[str] = field(repr=False)
+    _held: bool = field(default=False, repr=False)
 
     @property
     def transport(self) -> str:
@@ -81,15 +84,15 @@ class Entry:
         if self.problem:
             return self
         active = self.trusted and self.enabled
-        expander = Expander(self.definition, self.project, inputs, active=active)
+        expander = Expander(self._definition, self.project, inputs, active=active)
         fields = expander.expand_entry(self.written)
         notes: list[str] = []
         try:
-            overlays = [self._layer(one, inputs, expander) for one in self.overlays]
-            own = Layer(fields, self.project, self.definition.scope == "user")
+            overlays = [self._layer(one, inputs, expander) for one in self._overlays]
+            own = Layer(fields, self.project, self._definition.scope == "user")
             controls = combine(own, overlays, notes.append, own=self.provider == "mcpkit")
         except ConfigError as error:
-            others = "".join(f" See also {one.path}." for one in self.overlays)
+            others = "".join(f" See also {one.path}." for one in self._overlays)
             return replace(self, config=None, problem=invalid([str(error)]) + others)
         notes += [f"{text} is unresolved; {cure}" for text, cure in expander.unresolved.items()]
         if active and (env_file := fields.get("envFile")) and self.transport == "stdio":
@@ -123,7 +126,7 @@ class Entry:
         if "cwd" in fields or self.transport not in ("http", "sse"):
             cwd = str(self.project / expand_home(fields.pop("cwd", "")))
         timeout, connect_timeout = (fields.pop(key, 0) for key in ("timeout", "connectTimeout"))
-        lists = [fields.pop("passEnv", None), self.definition.dialect.pass_env]
+        lists = [fields.pop("passEnv", None), self._definition.dialect.pass_env]
         names = [name for names in lists for name in names or () if command]
         passed = {
             name: os.environ[key] for name in names if (key := for_system(name)) in os.environ
@@ -131,8 +134,8 @@ class Entry:
         allow_tools = fields.get("allowTools")
         for key in ("type", "envFile", "sandboxEnabled", *CONTROL_KEYS):
             fields.pop(key, None)
-        controls["deny_tools"] += self.definition.deny_tools
-        controls["tool_rules"] += self.definition.tool_rules
+        controls["deny_tools"] += self._definition.deny_tools
+        controls["tool_rules"] += self._definition.tool_rules
         return ServerConfig(
             self.name,
             transport=self.transport,
@@ -140,7 +143,7 @@ class Entry:
             args=args,
             env=passed | fields.pop("env", {}),
             inherit_env=fields.pop("inheritEnv", True) and lists == [None, None],
-            env_rules=[*fields.pop("envRules", ()), *self.definition.env_rules],
+            env_rules=[*fields.pop("envRules", ()), *self._definition.env_rules],
             cwd=cwd,
             url=fields.pop("url", None),
             headers=fields.pop("headers", {}),
@@ -151,7 +154,7 @@ class Entry:
             oauth=fields.pop("oauth", {}),
             allow_tools=allow_tools,
             options=fields,
-            unresolved=self._commands(),
+            _unresolved=self._commands(),
             **controls,
         )
 
@@ -162,6 +165,21 @@ class Entry:
             for name, value in self.written.get(table, {}).items()
             if may_be_indirect(table, name) and str(value).startswith("!")
         ]
+
+
+def definition_of(entry: Entry) -> Definition:
+    """The entry as its source holds it."""
+    return entry._definition  # noqa: SLF001
+
+
+def overlays_of(entry: Entry) -> Sequence[Definition]:
+    """What mcpkit's own files lay over the entry."""
+    return entry._overlays  # noqa: SLF001
+
+
+def is_held(entry: Entry) -> bool:
+    """Whether its `problem` lies in another file than its own."""
+    return entry._held  # noqa: SLF001
 
 
 def read_entry(provider: str, definition: Definition, project: Path) -> Entry:
@@ -193,7 +211,7 @@ def read_entry(provider: str, definition: Definition, project: Path) -> Entry:
         warnings=ignored,
         indirect_values=definition.dialect.indirect_values,
         project=definition.folder or project,
-        definition=definition,
+        _definition=definition,
         _ignored=ignored,
     )
 

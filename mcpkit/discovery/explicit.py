@@ -22,14 +22,14 @@ _BY_NAME = {
 
 
 class NamedFile(Provider):
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        super().__init__("config", 0)
-        self.path = absolute(path)
+    """Raises ConfigError if the file is not there, since it was asked for by name."""
 
-    def check(self, scan: Scan) -> None:
-        """A file that was asked for by name has to be there."""
+    def __init__(self, path: str | os.PathLike[str], scan: Scan) -> None:
+        self.path = absolute(path)
         if scan.read(self.path) is None and not os.path.lexists(self.path):
             raise ConfigError(f"There is no config file at {self.path}.")
+        self._owner, dialect = _owner_of(self.path, scan)
+        super().__init__("config", 0, [ConfigFile(self.path, _widened(dialect))])
 
     def workspace(self, scan: Scan) -> Path:
         """The project that the file belongs to, if it lies in one's `.vscode` or the like."""
@@ -37,17 +37,12 @@ class NamedFile(Provider):
         in_project = folder.name in (".cursor", ".roo", ".vscode") and folder.parent != Path.home()
         return folder.parent.resolve() if in_project else scan.project
 
-    def files(self, scan: Scan) -> Iterable[ConfigFile]:
-        dialect = self._owner(scan)[1]
-        return [ConfigFile(self.path, _widened(dialect))]
-
     def load(self, scan: Scan) -> Iterable[Definition]:
-        owner = self._owner(scan)[0]
-        if owner is None or isinstance(owner, OwnFiles):
+        if self._owner is None or isinstance(self._owner, OwnFiles):
             return super().load(scan)
         # Its tool's reader knows the restrictions that lie outside the entries.
-        reader, files = copy(owner), self.files(scan)
-        vars(reader)["files"] = lambda scan: files
+        reader = copy(self._owner)
+        vars(reader)["files"] = self.files
         found = (one for one in reader.load(scan) if one.path == self.path)
         return [replace(one, dialect=_widened(one.dialect)) for one in found]
 
@@ -55,18 +50,20 @@ class NamedFile(Provider):
         check_file_keys(scan, self.path, own=False)
         return switches_in(scan, self.path)
 
-    def _owner(self, scan: Scan) -> tuple[Provider | None, Dialect]:
-        """The tool whose file has this name and folder, with its dialect; or else a guess."""
-        for provider in providers_of("servers", scan):
-            with guarded(provider, scan):
-                for file in provider.files(Scan(scan.project)):
-                    usual = Path(file.path).parts[-2:]
-                    telling = usual[-1] == self.path.name and self.path.stem == provider.name
-                    if telling or (len(usual) == 2 and usual == self.path.parts[-2:]):
-                        return provider, file.dialect or provider.dialect
-        if scan.read(self.path, "context_servers"):
-            return None, replace(OWNERLESS, timeout_unit="s")
-        return None, _BY_NAME.get(self.path.name, OWNERLESS)
+
+def _owner_of(path: Path, scan: Scan) -> tuple[Provider | None, Dialect]:
+    """The tool whose file has this name and folder, with its dialect; or else a guess."""
+    apart = Scan(scan.project)  # What the other tools' files hold is no concern of this run.
+    for provider in providers_of("servers", scan):
+        with guarded(provider, scan):
+            for file in provider.files(apart):
+                usual = Path(file.path).parts[-2:]
+                telling = usual[-1] == path.name and path.stem == provider.name
+                if telling or (len(usual) == 2 and usual == path.parts[-2:]):
+                    return provider, file.dialect or provider.dialect
+    if scan.read(path, "context_servers"):
+        return None, replace(OWNERLESS, timeout_unit="s")
+    return None, _BY_NAME.get(path.name, OWNERLESS)
 
 
 def _widened(dialect: Dialect) -> Dialect:

@@ -12,6 +12,7 @@ from typing import Any
 from mcpkit.discovery.capability import guarded, providers_of
 from mcpkit.discovery.documents import is_toml, nested
 from mcpkit.discovery.editing import Draft, check_link, editing
+from mcpkit.discovery.entry import definition_of
 from mcpkit.discovery.known import plugin_for
 from mcpkit.discovery.listing import HIDDEN, masked
 from mcpkit.discovery.provider import ConfigFile, Dialect, Keys, Scan, Scope
@@ -71,7 +72,9 @@ def install(
         return _diff(path, keys, old, entry)
     if target.scope == "project":
         found = discover().servers
-        approve(e for e in found if (e.name, e.path, e.definition.fields) == (name, path, entry))
+        approve(
+            e for e in found if (e.name, e.path, definition_of(e).fields) == (name, path, entry)
+        )
     return f'Installed "{name}" in {path}. Restart {tool} to load it.'
 
 

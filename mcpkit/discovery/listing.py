@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mcpkit.discovery.entry import Entry
+from mcpkit.discovery.entry import Entry, definition_of, overlays_of
 from mcpkit.discovery.overlays import needs_approval
 from mcpkit.discovery.servers import Discovery
 from mcpkit.discovery.variables import PLACEHOLDER, TABLES, may_be_indirect, named_inputs
@@ -97,9 +97,9 @@ def review(entry: Entry, found: Discovery) -> str:
         elif key != "enabled" or not entry.enabled:
             shown = entry.enabled if key == "enabled" else masked(value, key)
             lines.append(f"  {_show(key)}: {_show(shown)}")
-    for overlay in filter(needs_approval, entry.overlays):
+    for overlay in filter(needs_approval, overlays_of(entry)):
         lines.append(f"  {overlay.path} lays over it: {_show(masked(overlay.fields))}")
-    for name, declared in named_inputs(entry.definition).items():
+    for name, declared in named_inputs(definition_of(entry)).items():
         lines.append(f"  input {_show(name)}: {_show(declared)}")
     for other in found.shadowed:
         if other.name == entry.name and other.scope == "user":

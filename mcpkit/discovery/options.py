@@ -9,6 +9,7 @@ from typing import Any
 from mcpkit.discovery.entry import invalid
 from mcpkit.discovery.writer import validate_server
 from mcpkit.errors import ConfigError
+from mcpkit.support.endpoints import is_url
 
 
 def entry_from_options(
@@ -34,7 +35,7 @@ def entry_from_options(
         raise ConfigError("--token requires --url (HTTP/SSE transport).")
     if not url and not command:
         raise ConfigError(invalid(["give either --url URL or -- <command...>"]))
-    if command and re.match(r"(?i)https?://", command[0]):
+    if command and is_url(command[0]):
         raise ConfigError("That is an address, not a command. Give it with --url.")
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise ConfigError('--token takes the token alone, with no "Bearer" and no spaces.')

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 from mcpkit.discovery import capability
 from mcpkit.discovery.approvals import Approvals, approvals_file, read_approvals
 from mcpkit.discovery.builtin import OWN, OwnFiles, own_file
-from mcpkit.discovery.entry import Entry, read_entry, read_overlay
+from mcpkit.discovery.entry import Entry, overlays_of, read_entry, read_overlay
 from mcpkit.discovery.explicit import NamedFile
 from mcpkit.discovery.known import warn_of_missing_plugins
 from mcpkit.discovery.overlays import controls_of, is_overlay, needs_approval
@@ -37,12 +37,11 @@ class Discovery:
     """What was found, strongest first.
 
     Attributes:
+        project: The project's folder.
         servers: The valid entry of each name, disabled and untrusted ones included.
         invalid: Entries that won their name and cannot be used; each has a `problem`.
         shadowed: Entries that lost their name.
         warnings: All that was wrong with files, providers and the winning entries.
-        files: Every file that was looked for, whether or not it was there and could be read.
-        unreadable: The files that are there and could not be read or parsed.
     """
 
     project: Path
@@ -50,27 +49,14 @@ class Discovery:
     invalid: Sequence[Entry]
     shadowed: Sequence[Entry]
     warnings: Sequence[str]
-    files: Sequence[Path] = field(repr=False, compare=False)
-    unreadable: Sequence[Path] = field(repr=False, compare=False)
+    _files: Sequence[Path] = field(repr=False, compare=False)
+    _unreadable: Sequence[Path] = field(repr=False, compare=False)
     _profiles: Profiles = field(repr=False, compare=False)
 
     @property
     def profiles(self) -> list[str]:
-        """The names of the profiles that mcpkit's files define."""
+        """The names of the profiles that mcpkit's files define, for `Host.discover(profile=)`."""
         return self._profiles.names
-
-    def profile(self, name: str) -> tuple[Mapping[str, Any], ...]:
-        """What each file says of a profile, the user's first. A tool has to pass them all.
-
-        Each has `include` (None for every tool), `exclude`, `readOnly` and `approve`.
-
-        Args:
-            name: The profile's name.
-
-        Raises:
-            ConfigError: There is no such profile, or a file that may define it is faulty.
-        """
-        return self._profiles.layers(name)
 
     def find(self, name: str) -> Entry:
         """The entry that holds a name, valid or not.
@@ -88,6 +74,25 @@ class Discovery:
         return entries[name]
 
 
+def files_sought(found: Discovery) -> Sequence[Path]:
+    """Every file that was looked for, whether or not it was there and could be read."""
+    return found._files  # noqa: SLF001
+
+
+def unreadable_files(found: Discovery) -> Sequence[Path]:
+    """The files that are there and could not be read or parsed."""
+    return found._unreadable  # noqa: SLF001
+
+
+def profile_layers(found: Discovery, name: str) -> Sequence[Mapping[str, Any]]:
+    """What each file says of a profile, the user's first. A tool has to pass them all.
+
+    Raises:
+        ConfigError: There is no such profile, or a file that may define it is faulty.
+    """
+    return found._profiles.layers(name)  # noqa: SLF001
+
+
 def discover(
     project: StrPath | None = None,
     *,
@@ -102,6 +107,9 @@ def discover(
         config: Read this file alone. Naming it approves it, and it must exist.
         trust_all: Approve the project's entries for this call.
         inputs: Values for `${input:id}` by id, or a function that is asked for each.
+
+    Raises:
+        ConfigError: `config` does not exist, or the project's folder cannot be found.
     """
     scan = Survey(project)
     workspace = scan.project
@@ -109,8 +117,7 @@ def discover(
         providers = capability.providers_of("servers", scan)
         warn_of_missing_plugins(scan, [provider.name for provider in providers])
     else:
-        named = NamedFile(config)
-        named.check(scan)
+        named = NamedFile(config, scan)
         providers, workspace = [named], named.workspace(scan)
     approvals: list[Approvals] = []
     unreadable = []
@@ -135,7 +142,7 @@ def discover(
     def read(provider: Provider, definition: Definition) -> Entry:
         entry = read_entry(provider.name, definition, workspace)
         entry = _overlaid(entry, ours.get(entry.name, ()))
-        covered = (one.cover(definition, entry.overlays) for one in approvals)
+        covered = (one.cover(definition, overlays_of(entry)) for one in approvals)
         trusted = trust_all or entry.scope == "user" or (not entry.problem and any(covered))
         entry = replace(entry, trusted=trusted, enabled=switches.get(entry.name, entry.enabled))
         # A tool's file that cannot be opened at all, such as an administrator's, stops nothing.
@@ -167,8 +174,8 @@ def discover(
         invalid=[entry for entry in entries if entry.problem],
         shadowed=shadowed,
         warnings=scan.warnings,
-        files=scan.files,
-        unreadable=[*unreadable, *scan.unreadable],
+        _files=scan.files,
+        _unreadable=[*unreadable, *scan.unreadable],
         _profiles=profiles,
     )
 
@@ -191,7 +198,7 @@ def _overlaid(entry: Entry, ours: Sequence[Definition]) -> Entry:
         elif one.scope == "user" != entry.scope and (controls := controls_of(one)):
             overlays.append(controls)
     scope = "project" if any(map(needs_approval, overlays)) else entry.scope
-    return replace(entry, overlays=overlays, enabled=enabled, scope=scope)
+    return replace(entry, _overlays=overlays, enabled=enabled, scope=scope)
 
 
 def _held_for_slip(
@@ -210,7 +217,7 @@ def _held_for_slip(
         'Correct that name, or give this server an entry there too, such as {"denyTools": []}.'
     )
     return [
-        replace(one, problem=problem, held=True)
+        replace(one, problem=problem, _held=True)
         if one.name == meant and one.enabled and not one.problem
         else one
         for one in entries
@@ -223,7 +230,7 @@ def _held_back(entry: Entry, broken: Mapping[Path, str | None]) -> Entry:
         for path, text in broken.items():
             if text is None or _mentions(text, entry.name):
                 problem = f"It is held back, since {path} may disable it and cannot be read"
-                return replace(entry, problem=f"{problem}. Repair that file.", held=True)
+                return replace(entry, problem=f"{problem}. Repair that file.", _held=True)
     return entry
 
 

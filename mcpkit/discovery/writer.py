@@ -16,7 +16,7 @@ from mcpkit.discovery.builtin import FORMAT_VERSION, OWN, check_format, own_file
 from mcpkit.discovery.controls import Layer, combine
 from mcpkit.discovery.documents import dig, same_file
 from mcpkit.discovery.editing import Draft, check_link, editing
-from mcpkit.discovery.entry import Entry, invalid
+from mcpkit.discovery.entry import Entry, definition_of, invalid, is_held, overlays_of
 from mcpkit.discovery.fields import SWITCHES, read_fields, structural_faults
 from mcpkit.discovery.listing import literal_secrets
 from mcpkit.discovery.overlays import is_overlay
@@ -300,7 +300,7 @@ def set_enabled(
     text = f'{"Enabled" if enabled else "Disabled"} "{name}" in {file.path}.'
     if entry.enabled != enabled:
         return f"{text} In this project, {own_file('project', file.project)} overrides that."
-    if enabled and entry.held:
+    if enabled and is_held(entry):
         return f"{text} {entry.problem}"
     if enabled and not entry.trusted:
         return f"{text} It still needs approval: run `mcpkit trust`."
@@ -318,7 +318,9 @@ def approve(entries: Iterable[Entry]) -> None:
         with editing_approvals(project) as approvals:
             for entry in pending:
                 if entry.project == project:
-                    approvals.servers[entry.name] = fingerprint(entry.definition, entry.overlays)
+                    approvals.servers[entry.name] = fingerprint(
+                        definition_of(entry), overlays_of(entry)
+                    )
 
 
 def revoke(names: Iterable[str], *, project: StrPath | None = None) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from mcpkit.client.settings import TIMEOUT
-from mcpkit.discovery.entry import Entry
+from mcpkit.discovery.entry import Entry, definition_of
 from mcpkit.errors import (
     ConfigError,
     HttpError,
@@ -99,7 +99,7 @@ class Advisor:
 
     def _setting(self, connecting: bool) -> str:
         """A timeout as the entry's own file spells and counts it."""
-        definition = self.entry and self.entry.definition
+        definition = self.entry and definition_of(self.entry)
         fields = definition.fields if definition and isinstance(definition.fields, Mapping) else {}
         usual = {"timeout": definition.dialect.timeout_unit if definition else "ms"}
         keys = _CONNECT_KEYS if connecting else usual | _CALL_KEYS

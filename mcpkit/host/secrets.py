@@ -23,7 +23,7 @@ from mcpkit.host.redaction import MIN_SUSPECT, Redactor
 from mcpkit.support.blocking import on_own_thread
 from mcpkit.support.endpoints import scopes_in
 from mcpkit.support.text import for_system, quoted, shorten
-from mcpkit.transports.config import ServerConfig
+from mcpkit.transports.config import ServerConfig, unresolved_in
 from mcpkit.transports.stdio.process import Tree
 
 COMMAND_SECONDS = 10.0
@@ -156,7 +156,7 @@ class Secrets:
                 self.redactor.add(token)
             except McpkitError as error:
                 self.warn(f"OAUTH_ACCESS_TOKEN is not set: {error}")
-        return replace(config, **tables, unresolved=())
+        return replace(config, **tables, _unresolved=())
 
     def _note_given(self, config: ServerConfig) -> None:
         redactor = self.redactor
@@ -185,7 +185,7 @@ class Secrets:
         resolved, as_written = {}, entry.written.get(key, {}) if entry else {}
         for name, value in getattr(config, key).items():
             # What a placeholder or an env file brought in is never taken for a command.
-            if f"{key}.{name}" in config.unresolved and str(value).startswith("!"):
+            if f"{key}.{name}" in unresolved_in(config) and str(value).startswith("!"):
                 command = value[1:], str(entry.project) if entry else config.cwd
                 if key == "headers":
                     self._header_commands[name] = command

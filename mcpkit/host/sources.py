@@ -10,9 +10,15 @@ from typing import Any, TypeAlias
 
 from mcpkit.client.settings import Target, config_for
 from mcpkit.discovery.builtin import own_file
-from mcpkit.discovery.entry import Entry
+from mcpkit.discovery.entry import Entry, is_held
 from mcpkit.discovery.scan import Scan
-from mcpkit.discovery.servers import Discovery, discover, entry_from_dict
+from mcpkit.discovery.servers import (
+    Discovery,
+    discover,
+    entry_from_dict,
+    profile_layers,
+    unreadable_files,
+)
 from mcpkit.discovery.variables import Inputs
 from mcpkit.errors import ConfigError
 from mcpkit.host.controls.pinfile import beside
@@ -94,7 +100,7 @@ class Sources:
             return self._current
         # A function is asked later, and only for the servers that start.
         found = discover(**self.where, inputs=None if callable(inputs) else inputs)
-        unreadable = set(found.unreadable)
+        unreadable = set(unreadable_files(found))
         never_read = unreadable if self._never_read is None else self._never_read & unreadable
         broken = unreadable - never_read
         # Such a file may have had a say in any server.
@@ -104,7 +110,7 @@ class Sources:
             name: old
             for name, old in self._current.items()
             if isinstance(old, Entry)
-            and (old.path in broken or (broken and name in now and now[name].held))
+            and (old.path in broken or (broken and name in now and is_held(now[name])))
         }
         texts = [f"Servers stay as they were until {path} can be read." for path in sorted(broken)]
         notes = texts if kept or frozen else []
@@ -117,7 +123,7 @@ class Sources:
     def profile(self, name: str) -> Sequence[Mapping[str, Any]]:
         """What each file says of a profile."""
         assert self._applied
-        return self._applied.profile(name)
+        return profile_layers(self._applied, name)
 
     def pin_files(self, server: str) -> list[Path]:
         """Where a server may be pinned: the user's file, then the project's, nearest first."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from mcpkit.discovery.entry import Entry
+from mcpkit.discovery.entry import Entry, is_held
 from mcpkit.errors import ConfigError, HttpError, McpkitError, ServerExitedError
 from mcpkit.host.sources import Source
 from mcpkit.support.text import printable
@@ -45,7 +45,7 @@ def first_state(name: str, source: Source, program: str) -> tuple[State, McpkitE
         return "disabled", ConfigError(text)
     if isinstance(source, Entry) and (problem := source.problem):
         held = f'Server "{printable(name)}": {problem}'
-        return "invalid", ConfigError(held if source.held else f"{problem} See {source.path}.")
+        return "invalid", ConfigError(held if is_held(source) else f"{problem} See {source.path}.")
     if isinstance(source, Entry) and not source.trusted:
         text = f'Server "{name}" in {source.path} is not trusted. Review it with `mcpkit trust`.'
         return "untrusted", ConfigError(text)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import anyio
 
-from mcpkit.discovery.servers import Discovery
+from mcpkit.discovery.servers import Discovery, files_sought
 from mcpkit.errors import HttpError, McpkitError
 from mcpkit.host.fleet import Fleet
 from mcpkit.host.redaction import log
@@ -48,7 +48,7 @@ async def follow_config(fleet: Fleet) -> None:
         sources = {entry.path for entry in (*found.servers, *found.invalid, *found.shadowed)}
         sources |= {path for name in fleet.links for path in fleet.sources.pin_files(name)}
         # Approvals and credentials are among the files in the state folder.
-        stamps = _stamps({*found.files, *sources}), _stamps(state_dir().glob("*.json"))
+        stamps = _stamps({*files_sought(found), *sources}), _stamps(state_dir().glob("*.json"))
         applied = stamps if applied is None else applied
         if stamps != applied and stamps == previous:  # Not while a file is still being written.
             # A new login may help those. Another tool's file, which may change often, cannot.

@@ -10,6 +10,11 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 _SCOPE = re.compile(r"[!#-\[\]-~]+")
 
 
+def is_url(text: str) -> bool:
+    """Whether it is meant as an HTTP URL, well formed or not."""
+    return text.lower().startswith(("http://", "https://"))
+
+
 def origin_of(url: str) -> str | None:
     """`scheme://host[:port]` in its one spelling; None if `url` is not an HTTP URL."""
     try:

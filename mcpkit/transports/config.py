@@ -37,7 +37,6 @@ class ServerConfig:
         shared: False gives each client of the daemon a process of its own.
         sandbox: What a host lets the process `read` and `write`, and whether it has `network`.
         overrides: For each tool's name, a new `description`, and `arguments` that are fixed.
-        unresolved: The values, such as `"env.KEY"`, that are still a `!command` for a host to run.
         options: Keys that mcpkit does not know, for a plugin's transport to read.
     """
 
@@ -63,8 +62,8 @@ class ServerConfig:
     shared: bool = True
     sandbox: Mapping[str, Any] | None = None
     overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
-    unresolved: Sequence[str] = field(default=(), repr=False)
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    _unresolved: Sequence[str] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "command", _as_text(self.command))
@@ -76,19 +75,10 @@ class ServerConfig:
             remote = self.url and not self.command
             object.__setattr__(self, "transport", "http" if remote else "stdio")
 
-    def inherits(self, variable: str) -> bool:
-        """Whether `inherit_env` and `env_rules` let a child have a variable of this process.
-
-        Args:
-            variable: Its name, in any letter case.
-        """
-        for rule in reversed(self.env_rules):
-            if fnmatchcase(variable.upper(), rule.removeprefix("!").upper()):
-                return self.inherit_env and not rule.startswith("!")
-        return self.inherit_env
-
     def allows(self, tool: str) -> bool:
         """Whether `allow_tools`, `deny_tools` and `tool_rules` all let a tool of this name pass.
+
+        A host asks this for you. A `Client` does not, so ask it before you offer its tools.
 
         Args:
             tool: The server's own name for it.
@@ -107,6 +97,11 @@ class ServerConfig:
         listed = [] if self.allow_tools is None else ["!*", *self.allow_tools]
         denied = [f"!{glob}" for glob in self.deny_tools]
         return all(map(allowed_by, [listed, denied, *self.tool_rules]))
+
+
+def unresolved_in(config: ServerConfig) -> Sequence[str]:
+    """The values, such as `"env.KEY"`, that are still a `!command` for a host to run."""
+    return config._unresolved  # noqa: SLF001
 
 
 def _as_text(value: Any) -> Any:

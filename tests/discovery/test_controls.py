@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from mcpkit import ConfigError, ServerConfig
 from mcpkit.discovery import add_server, approve, discover, update_server, validate_server
+from mcpkit.discovery.servers import profile_layers
 from mcpkit.plugin import globs_after
 from tests.discovery.helpers import configs, servers, write
 
@@ -119,17 +120,18 @@ def test_profiles_come_in_layers():
     write(USER, {"profiles": {"review": {"readOnly": True}, "bad": {"readonly": True}}})
     write(PROJECT, {"profiles": {"review": {"include": ["mcp_a_*"], "approve": "*"}}})
     found = discover()
-    assert found.profile("review") == (
+    assert found.profiles == ["review", "bad"]
+    assert profile_layers(found, "review") == (
         {"include": None, "exclude": [], "readOnly": True, "approve": []},
         {"include": ["mcp_a_*"], "exclude": [], "readOnly": False, "approve": ["*"]},
     )
     for name, said in (("bad", '"readOnly"'), ("reveiw", "Did you mean 'review'")):
         with pytest.raises(ConfigError, match=said):
-            found.profile(name)
+            profile_layers(found, name)
     for text in ('{"profiles": {', '{"profile": {"review": {}}}'):
         write(USER, text)
         with pytest.raises(ConfigError, match="cannot be used"):
-            discover().profile("review")
+            profile_layers(discover(), "review")
 
 
 def test_the_last_rule_counts_and_no_list_lifts_anothers_denial():

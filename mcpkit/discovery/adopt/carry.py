@@ -12,7 +12,7 @@ from typing import Any
 
 from mcpkit.discovery.builtin import OWN
 from mcpkit.discovery.documents import dig, map_strings
-from mcpkit.discovery.entry import Entry, read_entry
+from mcpkit.discovery.entry import Entry, definition_of, read_entry
 from mcpkit.discovery.fields import ENTRY_KEYS, read_fields
 from mcpkit.discovery.listing import SECRET_NAME, literal_secrets, masked
 from mcpkit.discovery.provider import Definition
@@ -35,7 +35,7 @@ class CannotCarry(ConfigError):
 
 def carried(entry: Entry, *, into_project: bool) -> dict[str, Any]:
     """The entry for mcpkit's file, with the restrictions that lay outside it written in."""
-    source = entry.definition
+    source = definition_of(entry)
     _check_movable(entry)
     fields = {
         key: int(value) if isinstance(value, float) and value.is_integer() else value
@@ -84,7 +84,7 @@ def variables_of(fields: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _check_movable(entry: Entry) -> None:
-    source = entry.definition
+    source = definition_of(entry)
     if entry.problem:
         raise CannotCarry(f"mcpkit cannot use it ({entry.problem.rstrip('.')})")
     if source.scope != "user" and not entry.trusted:
@@ -118,7 +118,7 @@ def _ours(found: re.Match[str], source: Definition) -> str:
 
 
 def _sandbox(entry: Entry) -> dict[str, Any] | None:
-    alone = replace(entry, trusted=True, overlays=()).resolved()
+    alone = replace(entry, trusted=True, _overlays=()).resolved()
     if not alone.config:
         raise CannotCarry(f"mcpkit cannot use it ({str(alone.problem).rstrip('.')})")
     if not (sandbox := alone.config.sandbox):

@@ -19,6 +19,7 @@ from mcpkit.discovery.adopt.changes import Change, FileEdit, bytes_of, entry_in,
 from mcpkit.discovery.adopt.plan import Plan, Step
 from mcpkit.discovery.approvals import editing_approvals, read_approvals
 from mcpkit.discovery.editing import editing
+from mcpkit.discovery.entry import definition_of
 from mcpkit.discovery.scan import Scan
 from mcpkit.discovery.servers import discover
 from mcpkit.discovery.writer import approve
@@ -75,7 +76,7 @@ def _approve(edit: FileEdit) -> None:
         written = {change.name: change.new for change in edit.changes}
         found = discover(edit.project)
         ours = (e for e in (*found.servers, *found.shadowed) if e.path == edit.path)
-        approve(e for e in ours if e.definition.fields == written.get(e.name))
+        approve(e for e in ours if definition_of(e).fields == written.get(e.name))
 
 
 def _record(tool: str, step: Step, edits: list[FileEdit]) -> Record:

@@ -14,14 +14,14 @@ from mcpkit.discovery.adopt.changes import FileEdit, entry_in
 from mcpkit.discovery.builtin import FORMAT_VERSION, OWN, check_format, own_file
 from mcpkit.discovery.capability import guarded, providers_of
 from mcpkit.discovery.editing import check_link
-from mcpkit.discovery.entry import Entry
+from mcpkit.discovery.entry import Entry, definition_of
 from mcpkit.discovery.fields import read_fields
 from mcpkit.discovery.install import launch_of, rendered
 from mcpkit.discovery.known import plugin_for
 from mcpkit.discovery.overlays import is_overlay
 from mcpkit.discovery.provider import USUAL_KEYS, Definition, Keys, bare_table, places
 from mcpkit.discovery.scan import Scan
-from mcpkit.discovery.servers import discover
+from mcpkit.discovery.servers import discover, unreadable_files
 from mcpkit.errors import ConfigError
 from mcpkit.support.files import state_dir
 from mcpkit.support.text import quoted, suggestion
@@ -93,7 +93,7 @@ def plan(tool: str) -> Plan:
     """
     scan, found = Scan(), discover()
     paths = tool_files(tool, scan)
-    for path in set(paths) & set(found.unreadable):
+    for path in set(paths) & set(unreadable_files(found)):
         said = next((text for text in found.warnings if str(path) in text), f"{path} is broken.")
         raise ConfigError(f"{said} Repair it first; nothing was written.")
     entries = [e for e in (*found.servers, *found.invalid, *found.shadowed) if e.path in paths]
@@ -121,7 +121,7 @@ def plan(tool: str) -> Plan:
 
 def _keys_of(entry: Entry, scan: Scan, path: Path | None = None) -> Keys | None:
     """Where a file, by default the entry's own, has an entry of that name."""
-    dialect = entry.definition.dialect
+    dialect = definition_of(entry).dialect
     for keys in (*dialect.keys, *((*USUAL_KEYS, ()) if dialect.lenient else ())):
         if isinstance(entry_in(scan.read(path or entry.path, *keys), entry.name), dict):
             return keys
@@ -130,7 +130,7 @@ def _keys_of(entry: Entry, scan: Scan, path: Path | None = None) -> Keys | None:
 
 def _project_of(entry: Entry, scan: Scan) -> Path | None:
     """A user's file may keep servers for one project, under that project's path."""
-    if entry.definition.scope != "user":
+    if definition_of(entry).scope != "user":
         return entry.project
     keys = _keys_of(entry, scan) or ()
     return next((one for one in scan.folders() if {str(one), one.as_posix()} & {*keys}), None)
@@ -142,7 +142,7 @@ def _move(entry: Entry, project: Path | None, paths: Sequence[Path], scan: Scan)
     if keys is None or not isinstance(scan.read(entry.path), dict):
         raise CannotCarry("its file has no table of servers that could hold the gateway")
     holders = [path for path in paths if _keys_of(entry, scan, path) is not None]
-    if entry.definition.dialect.partial_entries and len(holders) > 1:
+    if definition_of(entry).dialect.partial_entries and len(holders) > 1:
         raise CannotCarry(f"its editor merges it from {holders[0]} and {holders[1]}")
     destination = own_file("project" if project else "user", project or scan.project)
     return Move(entry, keys, fields, destination)
@@ -198,7 +198,7 @@ def _take_out(plan: Plan, gateways: Sequence[Entry], scan: Scan) -> None:
     for move in step.moves:
         folders.setdefault(move.entry.path.parent, []).append(move)
     for folder, moves in folders.items():
-        in_project = moves[0].entry.definition.scope != "user"
+        in_project = definition_of(moves[0].entry).scope != "user"
         beside = (one for one in gateways if one.path.parent == folder)
         serving = (one for one in beside if "--config" not in str(one.written.get("args")))
         old = next((one for one in serving if _project_of(one, scan) == step.project), None)
@@ -224,7 +224,7 @@ def _names() -> Iterator[str]:
 def _gateway(
     name: str, moves: Sequence[Move], project: Path | None, old: Entry | None
 ) -> dict[str, Any]:
-    source = moves[0].entry.definition
+    source = definition_of(moves[0].entry)
     # An editor may start a server in any folder.
     launch = launch_of("gateway", "--shared", *(("--project", str(project)) if project else ()))
     env = dict(old.written.get("env", {})) if old else {}
@@ -237,9 +237,11 @@ def _gateway(
         env = {v: f"${{{v}}}" for v in needed if v not in (source.dialect.pass_env or ())} | env
     entry = rendered(source.dialect, name, launch | ({"env": env} if env else {}))
     if old:
-        entry = old.definition.fields | {k: entry[k] for k in ("env", "env_vars") if k in entry}
+        entry = definition_of(old).fields | {k: entry[k] for k in ("env", "env_vars") if k in entry}
     for key in ("timeout", "tool_timeout_sec") if source.dialect.timeout_unit == "s" else ():
-        given = [one.get(key) for one in (entry, *(move.entry.definition.fields for move in moves))]
+        given = [
+            one.get(key) for one in (entry, *(definition_of(move.entry).fields for move in moves))
+        ]
         longest = max((one for one in given if isinstance(one, int | float)), default=0)
         if longest > _USUAL_SECONDS:
             entry[key] = longest

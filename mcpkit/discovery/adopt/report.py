@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mcpkit.discovery.adopt.plan import Move, Plan, is_gateway
+from mcpkit.discovery.entry import definition_of
 from mcpkit.discovery.servers import discover
 from mcpkit.support.console import as_command
 
@@ -48,7 +49,7 @@ def aftermath(plan: Plan) -> Iterator[str]:
     paths = {edit.path for step in plan.steps for edit in step.edits.values() if not edit.own}
     found = discover()
     for entry in (*found.servers, *found.shadowed):
-        source = entry.definition
+        source = definition_of(entry)
         closed = "*" in source.deny_tools or any("!*" in rules for rules in source.tool_rules)
         on = source.enabled and entry.written.get("enabled")
         if entry.path in paths and is_gateway(entry) and (closed or not on):

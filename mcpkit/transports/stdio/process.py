@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -124,9 +125,16 @@ def _update_guardian() -> None:
         _guardian.watch(groups())
 
 
+def _inherits(config: ServerConfig, variable: str) -> bool:
+    for rule in reversed(config.env_rules):
+        if fnmatchcase(variable.upper(), rule.removeprefix("!").upper()):
+            return config.inherit_env and not rule.startswith("!")
+    return config.inherit_env
+
+
 def environment_for(config: ServerConfig) -> dict[str, str]:
     """All the variables that a server starts with."""
-    env = {k: v for k, v in os.environ.items() if config.inherits(k) or k in _BASIC_VARIABLES}
+    env = {k: v for k, v in os.environ.items() if _inherits(config, k) or k in _BASIC_VARIABLES}
     given = {for_system(name): for_system(value) for name, value in config.env.items()}
     if sys.platform == "win32":  # "Path" has to replace "PATH", not stand beside it.
         return env | {name.upper(): value for name, value in given.items()}

@@ -52,7 +52,7 @@ def test_a_server_gets_only_the_variables_that_codex_passes(project, monkeypatch
     )
     a, b = configs().values()
     assert a.env["REGION"] == "north" and not {"UNSET", "FAR"} & {*a.env}
-    assert not a.inherits("FAR") and not b.inherits("REGION")
+    assert not a.inherit_env and not b.inherit_env and "REGION" not in b.env
 
 
 def test_the_nearest_file_wins_and_approval_holds_in_subfolders(project):
