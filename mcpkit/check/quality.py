@@ -10,6 +10,7 @@ from mcpkit.check.probe import KINDS, Lists
 from mcpkit.check.report import Report
 from mcpkit.host.naming import MAX_LENGTH, Namer, digest
 from mcpkit.host.tools import estimate_tokens
+from mcpkit.protocol import validation
 from mcpkit.protocol.headers import header_params
 from mcpkit.protocol.messages import Json, optional
 from mcpkit.protocol.schemas import alternatives, properties
@@ -87,12 +88,14 @@ def _check_names(report: Report, server: str, names: list[str]) -> dict[str, str
 def _check_schemas(report: Report, label: str, tool: Json) -> bool:
     """Returns whether the input schema is sound enough to look into."""
     if (output := tool.get("outputSchema")) is not None:
-        for fault in schemas.faults(output) if isinstance(output, dict) else ["is not an object"]:
+        for fault in (
+            validation.faults(output) if isinstance(output, dict) else ["is not an object"]
+        ):
             report.add("invalid-schema", f"{label}: its outputSchema {fault}.")
     if not isinstance(schema := tool.get("inputSchema"), dict):
         report.add("invalid-schema", f"{label} has no inputSchema object.")
         return False
-    faults = list(schemas.faults(schema))
+    faults = list(validation.faults(schema))
     if schema.get("type") != "object":
         faults.append('lacks "type": "object" at its root')
     if not faults:

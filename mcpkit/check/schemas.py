@@ -1,4 +1,4 @@
-"""What is wrong with a JSON Schema, for a validator and for the model providers."""
+"""What the model providers refuse in a valid JSON Schema."""
 
 from __future__ import annotations
 
@@ -17,13 +17,6 @@ _PARAMETER_NAME = re.compile(r"\w{1,64}", re.ASCII)
 # OpenAI's, in strict mode.
 MAX_PROPERTIES = 5000
 MAX_ENUM_VALUES = 1000
-
-
-def faults(schema: Json) -> Iterator[str]:
-    """Why a validator cannot use the schema. Nothing is ever fetched."""
-    from mcpkit.protocol import validation
-
-    return validation.faults(schema)
 
 
 def refusals(schema: Json) -> Iterator[str]:

@@ -17,17 +17,27 @@ from mcpkit.transports.config import ServerConfig
 
 
 def find_target(
-    words: Sequence[str], *, is_command: bool, config: StrPath | None, trust_all: bool
+    words: Sequence[str],
+    *,
+    is_command: bool,
+    typed_in: Path,
+    config: StrPath | None,
+    trust_all: bool,
 ) -> ServerConfig | Entry:
-    """One word is tried as a URL, a Python file, a configured name and a command, in that order."""
+    """One word is tried as a URL, a Python file, a configured name and a command, in that order.
+
+    A Python file's path starts at `typed_in`. A command runs in the working directory.
+    """
     text = words[0]
     if is_command or len(words) > 1:
         return _command(words)
     if is_url(text):
         return ServerConfig(url=text)
     file = text if text.endswith(".py") else text.rpartition(":")[0]
-    if config is None and file.endswith(".py") and _is_file(file):
-        return python_server(Path(file).absolute(), text.removeprefix(file).removeprefix(":"))
+    if config is None and file.endswith(".py") and _is_file(typed_in / file):
+        return python_server(
+            (typed_in / file).absolute(), text.removeprefix(file).removeprefix(":")
+        )
     try:
         entry = discover(config=config, trust_all=trust_all).find(text)
     except ConfigError as unknown:
@@ -60,7 +70,7 @@ def python_server(file: Path, name: str = "") -> ServerConfig:
     return ServerConfig(file.stem, command=sys.executable, args=[*launcher, path])
 
 
-def _is_file(text: str) -> bool:
+def _is_file(text: str | Path) -> bool:
     try:
         return Path(text).is_file()
     except OSError:

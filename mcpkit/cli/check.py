@@ -14,7 +14,7 @@ from mcpkit.check.run import Check
 from mcpkit.check.target import find_target
 from mcpkit.cli import output
 from mcpkit.cli.hosting import Stoppable
-from mcpkit.cli.options import Duration
+from mcpkit.cli.options import Duration, as_typed
 from mcpkit.cli.sources import as_wrong_usage, source_options, terminal_inputs
 from mcpkit.cli.targets import header_option
 from mcpkit.discovery import Entry
@@ -92,7 +92,11 @@ def check_command(
     if (options["timeout"] or 0) > MAX_TIMEOUT:
         raise click.UsageError("--timeout may be 1h at most.")
     found = find_target(
-        target, is_command=ctx.meta["is_command"], config=config, trust_all=trust_all
+        target,
+        is_command=ctx.meta["is_command"],
+        typed_in=as_typed("."),
+        config=config,
+        trust_all=trust_all,
     )
     entry = None
     if isinstance(found, Entry):

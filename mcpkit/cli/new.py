@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from mcpkit.cli import output
+from mcpkit.cli.options import F
 from mcpkit.cli.sources import as_wrong_usage
 from mcpkit.project.names import project_name
 from mcpkit.project.scaffold import check_ready, create, template_folder
@@ -22,7 +22,7 @@ def new_command() -> None:
     """Start a server or a plugin from a template."""
 
 
-def _common_options(command: Callable[..., None]) -> Callable[..., None]:
+def _common_options(command: F) -> F:
     folder = click.Path(file_okay=False, path_type=Path)
     for add in (
         click.option("--no-input", is_flag=True, help="Ask nothing, and take the defaults."),

@@ -8,56 +8,56 @@ import click
 
 from mcpkit.cli import output
 from mcpkit.errors import ConfigError
-from mcpkit.plugin.manager import plugins
+from mcpkit.plugin.manager import HOOKS, plugins
 
-_NAMED = ("transports", "stores", "commands")
+_KINDS = [hook.removeprefix("mcpkit_") for hook in HOOKS]
 
 
 @click.group("plugins", invoke_without_command=True)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.pass_context
 def plugins_command(ctx: click.Context, as_json: bool) -> None:
-    """List the installed plugins, with what each provides."""
+    """List the installed plugins, with what each provides and each provider's priority."""
     if ctx.invoked_subcommand:
         return
     described = _describe()
     if as_json:
         output.result_json({"plugins": described})
         return
-    rows = [
-        [
-            plugin["distribution"],
-            plugin["version"],
-            ", ".join(f"{one['name']} ({one['priority']})" for one in plugin["providers"]),
-            *(", ".join(plugin[kind]) for kind in _NAMED),
-            plugin["error"] or "",
-        ]
-        for plugin in described
-    ]
-    headings = "PLUGIN", "VERSION", "PROVIDERS (PRIORITY)", *map(str.upper, _NAMED), "ERROR"
-    output.table(headings, rows)
+    rows = [[p["distribution"], p["version"], _provided(p), p["error"] or ""] for p in described]
+    output.table(["PLUGIN", "VERSION", "PROVIDES", "ERROR"], rows)
 
 
 def _describe() -> list[dict[str, Any]]:
-    offered = {kind: plugins().collect(f"mcpkit_{kind}") for kind in ("providers", *_NAMED)}
+    offered = {kind: plugins().collect(f"mcpkit_{kind}") for kind in _KINDS}
     return [
         {
             "name": info.name,
             "distribution": info.distribution,
             "version": info.version,
-            "providers": [
-                {"name": getattr(one, "name", "?"), "priority": getattr(one, "priority", None)}
-                for owner, one in offered["providers"]
-                if owner is info
-            ],
             **{
-                kind: [getattr(one, "name", "?") for owner, one in offered[kind] if owner is info]
-                for kind in _NAMED
+                kind: [_named(kind, one) for owner, one in offered[kind] if owner is info]
+                for kind in _KINDS
             },
             "error": info.error,
         }
         for info in plugins().installed()
     ]
+
+
+def _named(kind: str, thing: object) -> str | dict[str, Any]:
+    """An extension goes by its id, and a policy by its class."""
+    name = str(getattr(thing, "name", "") or getattr(thing, "id", "") or type(thing).__name__)
+    if kind == "providers":
+        return {"name": name, "priority": getattr(thing, "priority", None)}
+    return name
+
+
+def _provided(plugin: dict[str, Any]) -> str:
+    names = {kind: plugin[kind] for kind in _KINDS}
+    names["providers"] = [f"{one['name']} ({one['priority']})" for one in plugin["providers"]]
+    parts = (f"{kind.replace('_', ' ')}: {', '.join(some)}" for kind, some in names.items() if some)
+    return "; ".join(parts)
 
 
 @plugins_command.command("install")

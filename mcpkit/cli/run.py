@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-import sys
 from typing import Any
 
 import click
+
+from mcpkit.cli.options import debugging
 
 # Parameters of the functions that options pass through.
 _NOT_OPTIONS = ("self", "target", "transport", "endpoint")
@@ -79,7 +80,7 @@ def run_command(file: str, transport: str, reload: bool, workers: int | None, **
     options = transport_options(transport, **flags)
     if workers and transport != "http":
         raise click.UsageError("--workers needs --transport http.")
-    debug = "--debug" in sys.argv
+    debug = debugging()
     if reload and transport == "stdio":
         from mcpkit.server.launch.stdio import run_reloading
 

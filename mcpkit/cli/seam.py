@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from mcpkit.cli.hosting import run_host
 from mcpkit.cli.sources import source_options
 from mcpkit.cli.targets import direct_target, header_option
+from mcpkit.host.options import HostOptions
 
 Work = Callable[..., Awaitable[int | None]]
 
 
-def with_host(**options: Any) -> Callable[[Work], Callable[..., None]]:
+def with_host(**options: Unpack[HostOptions]) -> Callable[[Work], Callable[..., None]]:
     """Make `async def f(host, ...)` a command's function. Put it below click's decorators.
 
     The command gains `--config`, `--project`, `--trust-all` and `--header`. Its host has the
@@ -23,7 +24,11 @@ def with_host(**options: Any) -> Callable[[Work], Callable[..., None]]:
     server, and `f` gets its name. What `f` returns is the exit status.
 
     Args:
-        **options: More options for the `Host`.
+        **options: As for `Host`: `lazy`, `patience`, `cache`, `apps`, `keep_digits`, `inherit_env`,
+            `max_result_chars`, `policies`, `registry`, `on_change` and `on_approve`; and for each
+            server's client `timeout`, `max_timeout`, `connect_timeout`, `max_message_bytes`,
+            `capabilities`, `middleware`, `roots`, `log_level`, `verify`, `proxy`, `on_progress`,
+            `on_log`, `on_elicit`, `on_sample` and `on_input`.
     """
 
     def decorate(work: Work) -> Callable[..., None]:

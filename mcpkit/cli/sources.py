@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import click
 
 from mcpkit.cli import output
-from mcpkit.cli.options import TypedPath, project_option
+from mcpkit.cli.options import F, TypedPath, project_option
 from mcpkit.errors import ConfigError
 from mcpkit.support.text import printable
 
 if TYPE_CHECKING:
     from mcpkit.discovery import Input
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def config_option(command: F) -> F:

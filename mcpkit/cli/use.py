@@ -1,4 +1,4 @@
-"""`mcpkit tools`, `describe`, `call`, `read` and `prompt`. The shell runs the same functions."""
+"""`mcpkit tools`, `search`, `describe`, `call`, `read` and `prompt`, which the shell runs too."""
 
 from __future__ import annotations
 
@@ -49,11 +49,11 @@ def argument_options(command: F) -> F:
     return _args_option(_file_option(command))
 
 
-def _listing_options(command: Callable[..., None]) -> Any:
+def _listing_options(command: F) -> F:
     return _json_option(header_option(host_options(command)))
 
 
-def _request_options(command: Callable[..., None]) -> Any:
+def _request_options(command: F) -> F:
     return _timeout_option(_listing_options(command))
 
 
@@ -336,12 +336,11 @@ def _run_on(first: str, work: Callable[..., Awaitable[int | None]], given: dict[
     """Run a command whose `first` parameter may be a target in place of a name."""
     if target := direct_target(given[first], given["config"], given.pop("headers")):
         given[first] = target.name
-    options = {key: given.pop(key) for key in ("config", "trust_all")}
     if target and work in (call, show_definition):
         word = given.get("tool") or next(iter(given.get("words", ())), "=")
         if "=" in word:
             raise click.UsageError(NO_TOOL)
-    _run(partial(work, **{first: given.pop(first)}), **options, target=target, **given)
+    _run(partial(work, **{first: given.pop(first)}), target=target, **given)
 
 
 @click.command("tools")

@@ -17,10 +17,10 @@ from mcpkit.discovery.provider import (
     Definition,
     Dialect,
     Provider,
-    Scan,
     Scope,
     bare_table,
 )
+from mcpkit.discovery.scan import Scan
 from mcpkit.discovery.spelling import FAINT, FILE_KEYS, nearest, strays, unknown
 from mcpkit.errors import ConfigError
 from mcpkit.plugin.hooks import hookimpl

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
-from mcpkit.discovery.provider import Definition, Provider, Scan
+from mcpkit.discovery.provider import Definition, Provider
+from mcpkit.discovery.scan import Scan
 from mcpkit.plugin.manager import plugins
 
 T = TypeVar("T")

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mcpkit.discovery.fields import rule_lists
 from mcpkit.discovery.sandbox import Sandbox, narrowed, read_sandbox, sandbox_of
 from mcpkit.discovery.spelling import is_comment, strict_flag, strict_object, strict_strings
 from mcpkit.errors import ConfigError
@@ -86,8 +87,7 @@ def _tool_rules(fields: Mapping[str, Any]) -> list[list[str]]:
     lists = fields.get("toolRules", [])
     if not isinstance(lists, list):
         raise ConfigError('"toolRules" must be a list, such as ["!*", "read_*"]')
-    lists = [lists] if lists and all(isinstance(rule, str) for rule in lists) else lists
-    return [strict_strings({"toolRules": rules}, "toolRules", "the entry") for rules in lists]
+    return [strict_strings({"toolRules": r}, "toolRules", "the entry") for r in rule_lists(lists)]
 
 
 def _sandbox(

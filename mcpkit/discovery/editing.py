@@ -13,7 +13,7 @@ from typing import Any
 
 from mcpkit.discovery import documents, jsonc, yamlfile
 from mcpkit.discovery.capability import providers_of, user_files
-from mcpkit.discovery.provider import Scan
+from mcpkit.discovery.scan import Scan
 from mcpkit.errors import ConfigError
 from mcpkit.support.files import locked, write_atomically
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from mcpkit.discovery.builtin import OWNERLESS, OwnFiles, check_file_keys, switches_in
 from mcpkit.discovery.capability import guarded, providers_of
-from mcpkit.discovery.provider import ConfigFile, Definition, Dialect, Provider, Scan
+from mcpkit.discovery.provider import ConfigFile, Definition, Dialect, Provider
+from mcpkit.discovery.scan import Scan
 from mcpkit.errors import ConfigError
 from mcpkit.support.files import absolute
 

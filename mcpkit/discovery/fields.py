@@ -181,8 +181,12 @@ def _allow_only(fields: dict[str, Any], names: list[str]) -> None:
     if "allowTools" not in fields:
         fields["allowTools"] = names
     elif isinstance(rules := fields.get("toolRules", []), list):
-        lists = [rules] if rules and isinstance(rules[0], str) else rules
-        fields["toolRules"] = [*lists, ["!*", *names]]
+        fields["toolRules"] = [*rule_lists(rules), ["!*", *names]]
+
+
+def rule_lists(rules: list[Any]) -> list[Any]:
+    """`toolRules` as a list of lists. It may be written as one list of globs."""
+    return [rules] if rules and all(isinstance(rule, str) for rule in rules) else [*rules]
 
 
 def _read_tools(fields: dict[str, Any], warn: _Warn) -> None:

@@ -15,7 +15,8 @@ from mcpkit.discovery.editing import Draft, check_link, editing
 from mcpkit.discovery.entry import definition_of
 from mcpkit.discovery.known import plugin_for
 from mcpkit.discovery.listing import HIDDEN, masked
-from mcpkit.discovery.provider import ConfigFile, Dialect, Keys, Scan, Scope
+from mcpkit.discovery.provider import ConfigFile, Dialect, Keys, Scope
+from mcpkit.discovery.scan import Scan
 from mcpkit.discovery.servers import discover
 from mcpkit.discovery.writer import approve, check_name
 from mcpkit.errors import ConfigError

@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection
 
 from mcpkit.discovery.documents import read_text
-from mcpkit.discovery.provider import Scan
+from mcpkit.discovery.scan import Scan
 from mcpkit.errors import ConfigError
 
 _EXTENSIONS = "{app}/Code/User/globalStorage"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from mcpkit.discovery import documents
-from mcpkit.discovery.scan import Scan as Scan
+from mcpkit.discovery.scan import Scan
 
 Scope: TypeAlias = Literal["project", "user"]
 Keys: TypeAlias = tuple[str, ...]

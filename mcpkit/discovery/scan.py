@@ -15,7 +15,14 @@ from mcpkit.support.text import printable
 
 
 class Scan:
-    """One run of discovery. Each file is parsed once, and a broken one becomes a warning."""
+    """One run of discovery. Each file is parsed once, and a broken one becomes a warning.
+
+    Args:
+        project: The project's folder; by default the working directory.
+
+    Raises:
+        ConfigError: That folder cannot be found.
+    """
 
     def __init__(self, project: str | os.PathLike[str] | None = None) -> None:
         try:
@@ -109,7 +116,7 @@ class Scan:
             value: That part of it.
         """
         path = self.locate(path)
-        text = f"{self._missed.get(path, '')} {json.dumps(value, default=str)}"
+        text = f"{self._missed.get(path) or ''} {json.dumps(value, default=str)}"
         self._missed[path] = text
         if self._broken.get(path):  # So that reading the file again does not lift the doubt.
             self._broken[path] = text

@@ -20,7 +20,8 @@ from mcpkit.discovery.entry import Entry, definition_of, invalid, is_held, overl
 from mcpkit.discovery.fields import SWITCHES, read_fields, structural_faults
 from mcpkit.discovery.listing import literal_secrets
 from mcpkit.discovery.overlays import is_overlay
-from mcpkit.discovery.provider import Definition, Scan, Scope, bare_table, inputs_by_id
+from mcpkit.discovery.provider import Definition, Scope, bare_table, inputs_by_id
+from mcpkit.discovery.scan import Scan
 from mcpkit.discovery.servers import StrPath, discover
 from mcpkit.discovery.variables import Expander
 from mcpkit.errors import ConfigError

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from mcpkit.cli.seam import with_host
     from mcpkit.credentials.backend import CredentialBackend
     from mcpkit.discovery.globs import globs_after
-    from mcpkit.discovery.provider import ConfigFile, Definition, Dialect, Provider, Scan
+    from mcpkit.discovery.provider import ConfigFile, Definition, Dialect, Provider
+    from mcpkit.discovery.scan import Scan
     from mcpkit.errors import ConfigError, TransportError
     from mcpkit.plugin.hooks import hookimpl
     from mcpkit.plugin.policy import Policy, ServerEvent, ToolCall, Upstream
@@ -35,13 +36,8 @@ else:
             "mcpkit.cli.seam": ["with_host"],
             "mcpkit.credentials.backend": ["CredentialBackend"],
             "mcpkit.discovery.globs": ["globs_after"],
-            "mcpkit.discovery.provider": [
-                "ConfigFile",
-                "Definition",
-                "Dialect",
-                "Provider",
-                "Scan",
-            ],
+            "mcpkit.discovery.provider": ["ConfigFile", "Definition", "Dialect", "Provider"],
+            "mcpkit.discovery.scan": ["Scan"],
             "mcpkit.errors": ["ConfigError", "TransportError"],
             "mcpkit.plugin.hooks": ["hookimpl"],
             "mcpkit.plugin.policy": ["Policy", "ServerEvent", "ToolCall", "Upstream"],

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mcpkit.transports.base import Transport
 
 CORE = "mcpkit"
+HOOKS = [name for name in vars(hooks) if name.startswith("mcpkit_")]
 
 # Named as text: these modules lie above this one, and each is needed for its hook alone.
 _BUILT_IN = {

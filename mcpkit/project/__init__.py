@@ -1,1 +1,1 @@
-"""Starting projects from templates, and installing plugins."""
+"""Starting projects from templates, packing them, and installing plugins."""

@@ -26,8 +26,8 @@ from mcpkit.project.manifest import (
     read_registry_entry,
     released,
 )
-from mcpkit.project.names import FIRST_PARTY
-from mcpkit.project.wheels import Member, Wheels, is_ours
+from mcpkit.project.names import FIRST_PARTY, is_reserved
+from mcpkit.project.wheels import Member, Wheels
 from mcpkit.protocol.messages import Json
 from mcpkit.support.files import write_atomically
 
@@ -109,7 +109,7 @@ def _read_project(file: Path) -> Json:
     except (UnicodeError, tomllib.TOMLDecodeError, InvalidRequirement, TypeError) as error:
         raise ConfigError(f"Cannot read {file}, which must be TOML in UTF-8: {error}") from None
     for tool in tools:
-        if is_ours(tool.name) and not tool.url:
+        if is_reserved(tool.name) and not tool.url:
             raise ConfigError(f"Building would look {tool.name} up on an index. Give its URL.")
     return settings
 

@@ -23,10 +23,11 @@ FIRST_PARTY = _words(
     "keyring kiro oauth-proxy openapi opencode otel redis skills vscode windsurf zed"
 )
 
-# Built-in providers and transports with their other spellings, without hyphens.
+# The other providers and the transports that mcpkit has, in each spelling, without hyphens.
 _BUILT_IN = _words(
-    "all claudedesktop http https httpstream httpstreamable local mcpjson mcpkit memory remote "
-    "roo sse stdio streamable streamablehttp url xcsh"
+    "all amazonq antigravity claudedesktop http https httpstream httpstreamable junie kilo "
+    "lmstudio local mcpjson mcpkit memory qwen remote roo sse stdio streamable streamablehttp url "
+    "xcsh"
 )
 
 # Packages, modules and commands that share a new project's environment, and its own folders.
@@ -72,6 +73,11 @@ def project_name(text: str, kind: str) -> str:
             f"Choose another, such as my-{short_name(name)}."
         )
     return name
+
+
+def is_reserved(distribution: str) -> bool:
+    """Whether it is `mcpkit` or `mcpkit-*`, which on an index may be a stranger's."""
+    return re.split("[-_.]", distribution.lower())[0] == "mcpkit"
 
 
 def short_name(distribution: str) -> str:

@@ -21,7 +21,7 @@ from mcpkit.errors import ConfigError, McpkitError
 from mcpkit.project.commands import redacted, run
 from mcpkit.project.first_party import plugins_in
 from mcpkit.project.installer import Installer, find_installer
-from mcpkit.project.names import FIRST_PARTY, short_name
+from mcpkit.project.names import FIRST_PARTY, is_reserved, short_name
 from mcpkit.project.source import find_source
 from mcpkit.support.text import quoted, suggestion
 
@@ -59,7 +59,7 @@ def install(targets: Sequence[str], *, editable: bool = False) -> list[Installed
         needs = []
         for other, found in inspected:
             for need in _needs(found, other.extras, present=[*names, *first_party]):
-                if not need.url and _is_reserved(need.name):
+                if not need.url and is_reserved(need.name):
                     own.add(short_name(canonicalize_name(need.name)))
                     first_party = _first_party(own, editable)
                 else:
@@ -86,7 +86,9 @@ def uninstall(names: Sequence[str]) -> list[str]:
     known |= {canonicalize_name(owner): owner for _, owner in owners}
     leaving: set[str] = set()
     for given in names:
-        name = canonicalize_name(plugin_for(given) or given)
+        name = canonicalize_name(given)
+        if name not in known:  # Someone else's plugin may be called as one of the tools is.
+            name = canonicalize_name(plugin_for(name) or name)
         if name == "all":
             leaving |= {f"mcpkit-{own}" for own in FIRST_PARTY} & {*known.values()}
         elif name in known:
@@ -97,10 +99,6 @@ def uninstall(names: Sequence[str]) -> list[str]:
     if leaving:
         find_installer().uninstall(sorted(leaving))
     return sorted(leaving)
-
-
-def _is_reserved(name: str) -> bool:
-    return canonicalize_name(name).partition("-")[0] == "mcpkit"
 
 
 def _understand(text: str) -> str | _Other:
@@ -129,7 +127,7 @@ def _understand(text: str) -> str | _Other:
         name = canonicalize_name(requirement.name)
         near = get_close_matches(short_name(name), FIRST_PARTY, n=1, cutoff=0.8)
         hint = f" Did you mean {near[0]!r}?" if near else ""
-        if _is_reserved(name) or name in FIRST_PARTY:
+        if is_reserved(name) or name in FIRST_PARTY:
             raise ConfigError(
                 f"{shown} is not looked up on a package index, where that name may be a "
                 f"stranger's. Give a path or a URL, or one of {', '.join(sorted(FIRST_PARTY))}."
@@ -209,7 +207,7 @@ def _needs(plugin: Distribution, extras: Iterable[str], present: list[str]) -> l
         need.marker, name = None, canonicalize_name(need.name)
         if name in present:
             continue
-        if name == "mcpkit" or (_is_reserved(name) and not need.url):
+        if name == "mcpkit" or (is_reserved(name) and not need.url):
             here = next(iter(distributions(name=name)), None)
             if here and need.specifier.contains(here.version, prereleases=True):
                 continue
@@ -231,12 +229,12 @@ def _loaded(names: list[str]) -> list[Installed]:
 
 
 def _report() -> None:
-    from mcpkit.plugin.manager import Plugins
+    from mcpkit.plugin.manager import HOOKS, Plugins
 
     os.environ["MCPKIT_PLUGINS"] = ",".join(sys.argv[1:])
     plugins = Plugins()
-    for kind in ("providers", "transports", "stores", "credential_stores", "commands"):
-        plugins.collect(f"mcpkit_{kind}")
+    for hook in HOOKS:
+        plugins.collect(hook)
     # One row for a distribution, in which the error of any of its entry points wins.
     infos = sorted(plugins.installed()[1:], key=lambda info: bool(info.error))
     rows = {one.distribution: Installed(one.distribution, one.version, one.error) for one in infos}

@@ -20,7 +20,7 @@ from mcpkit.errors import ConfigError
 from mcpkit.project.commands import redacted, run
 from mcpkit.project.first_party import plugins_in
 from mcpkit.project.installer import find_pip
-from mcpkit.project.names import FIRST_PARTY, short_name
+from mcpkit.project.names import FIRST_PARTY, is_reserved, short_name
 from mcpkit.project.source import Source, find_source
 
 MAX_BYTES = 512 * 1024 * 1024
@@ -31,10 +31,6 @@ _EXTRA = re.compile(r'extra == "([^"]*)"')
 class Member:
     data: bytes
     executable: bool = False
-
-
-def is_ours(name: str) -> bool:
-    return canonicalize_name(name).partition("-")[0] == "mcpkit"
 
 
 class Wheels:
@@ -81,7 +77,7 @@ class Wheels:
             # Credentials must not travel, and the bundle's user has none.
             private = redacted(need.url) != need.url
             is_local = need.url.partition(":")[0].endswith("file")
-            return f"{name} @ {need.url}" if is_ours(name) or private or is_local else None
+            return f"{name} @ {need.url}" if is_reserved(name) or private or is_local else None
         if (given := self._sources.get(name)) is not None:
             if isinstance(given, dict) and isinstance(given.get("path"), str):
                 return Source((self._folder / given["path"]).resolve().as_uri())
@@ -91,7 +87,7 @@ class Wheels:
             )
         if name == "mcpkit":
             return find_source()
-        if not is_ours(name):
+        if not is_reserved(name):
             return None
         offered = plugins_in(find_source()) if short_name(name) in FIRST_PARTY else {}
         if short_name(name) not in offered:

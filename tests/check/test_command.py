@@ -216,3 +216,10 @@ def test_a_server_that_will_not_exit_is_ended(project):
     report = cli("--", *RAW, "legacy", "lingers", f"log={log}")
     assert rules(report) == {"handshake-only", "exit-at-eof"}
     assert_ended(log)
+
+
+def test_a_files_path_starts_where_it_was_typed(project):
+    (project / "mine.py").write_text(SERVER)
+    (project / "elsewhere").mkdir()
+    done = run_cli("check", "mine.py", "--project", "elsewhere", "--json")
+    assert json.loads(done.stdout)["server"]["name"] == "mine"

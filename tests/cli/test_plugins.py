@@ -60,3 +60,16 @@ def test_what_a_plugin_prints_as_it_loads_stays_out_of_json(project, tmp_path, m
     for command in ("list", "plugins"):
         done = mcpkit(command, "--json")
         assert json.loads(done.stdout) and "Imported\nHooked" in done.stderr
+
+
+def test_every_hook_is_listed_and_so_is_its_failure(project, tmp_path, monkeypatch):
+    hook = "from mcpkit.plugin import *\n@hookimpl\ndef mcpkit_{}():\n    return [{}]"
+    fake_plugin(tmp_path / "site", "guard", hook.format("policies", "Policy()"))
+    kinds = ("rankers", "policies", "extensions", "credential_stores")
+    for kind in kinds:
+        fake_plugin(tmp_path / "site", f"bad_{kind}", hook.format(kind, "1 / 0"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
+    plugins = {p["name"]: p for p in json.loads(mcpkit("plugins", "--json").stdout)["plugins"]}
+    assert (plugins["guard"]["policies"], plugins["guard"]["error"]) == (["Policy"], None)
+    assert all("ZeroDivisionError" in plugins[f"bad_{kind}"]["error"] for kind in kinds)
+    assert "policies: Policy" in mcpkit("plugins").stdout

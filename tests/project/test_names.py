@@ -56,7 +56,9 @@ def test_a_name_is_importable_and_settled(typed, kind):
 
 def test_a_plugin_cannot_take_a_name_that_mcpkit_uses():
     hooks = ("mcpkit_providers", "mcpkit_transports")
-    built_in = [one.name for h in hooks for _, one in Plugins().collect(h, third_party=False)]
+    offered = [pair for hook in hooks for pair in Plugins().collect(hook)]
+    built_in = [one.name for _, one in offered]
+    assert {"xcsh", "kilo"} <= {*built_in}
     for name in [*built_in, *_TRANSPORTS, "cursor"]:
         with pytest.raises(ConfigError, match="already uses"):
             project_name(f"mcpkit-{name}", "plugin")

@@ -1,11 +1,14 @@
 """What `plugins install` refuses. test_environments.py installs for real."""
 
+import os
 import subprocess
 import tomllib
+from types import SimpleNamespace
 
 import pytest
 
 from mcpkit import ConfigError, McpkitError, __version__
+from mcpkit.plugin.manager import HOOKS
 from mcpkit.project import commands, plugins
 from mcpkit.project.names import FIRST_PARTY
 from tests.client.helpers import gone
@@ -106,3 +109,21 @@ raise KeyError("luck")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setattr(commands, "TIMEOUT", 90)
     assert plugins._loaded(["acme-mcp"]) == [("Acme.MCP", "1.2", "KeyError: 'luck'")]
+
+
+def test_a_failure_in_any_hook_is_reported_after_installing(tmp_path, monkeypatch):
+    names = [f"bad_{hook}" for hook in HOOKS]
+    for name, hook in zip(names, HOOKS, strict=True):
+        fake_plugin(tmp_path, name, f"from mcpkit.plugin import *\n@hookimpl\ndef {hook}(): 1 / 0")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    errors = {one.name: str(one.error) for one in plugins._loaded(names)}
+    assert "bad_mcpkit_policies" in errors
+    assert all("ZeroDivisionError" in errors[name] for name in names)
+
+
+def test_a_plugins_own_name_comes_before_a_tools(tmp_path, monkeypatch):
+    fake_plugin(tmp_path, "kilo", "")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(plugins, "find_installer", lambda: SimpleNamespace(uninstall=list))
+    assert plugins.uninstall(["kilo"]) == ["kilo"]
+    assert plugins.uninstall(["Qwen"]) == ["mcpkit-gemini"]

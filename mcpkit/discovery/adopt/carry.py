@@ -13,7 +13,7 @@ from typing import Any
 from mcpkit.discovery.builtin import OWN
 from mcpkit.discovery.documents import dig, map_strings
 from mcpkit.discovery.entry import Entry, definition_of, read_entry
-from mcpkit.discovery.fields import ENTRY_KEYS, read_fields
+from mcpkit.discovery.fields import ENTRY_KEYS, read_fields, rule_lists
 from mcpkit.discovery.listing import SECRET_NAME, literal_secrets, masked
 from mcpkit.discovery.provider import Definition
 from mcpkit.discovery.spelling import HARMLESS_KEYS
@@ -54,9 +54,8 @@ def carried(entry: Entry, *, into_project: bool) -> dict[str, Any]:
             f"{secret} may be a secret, which must not be copied into a project's file; "
             "put it in an environment variable"
         )
-    if problem := read_entry(
-        "mcpkit", Definition("", fields, source.path, dialect=OWN), Path()
-    ).problem:
+    ours = Definition("", fields, source.path, dialect=OWN)
+    if problem := read_entry("mcpkit", ours, Path()).problem:
         raise CannotCarry(f"mcpkit could not use it ({problem.rstrip('.')})")
     return fields
 
@@ -67,7 +66,7 @@ def under_overlay(fields: dict[str, Any], overlay: Mapping[str, Any]) -> dict[st
     del laid["type"]
     if laid["enabled"]:
         del laid["enabled"]
-    rules = _rule_lists(laid.pop("toolRules", []))
+    rules = rule_lists(laid.pop("toolRules", []))
     rules += [["!*", *laid.pop("allowTools")]] if "allowTools" in laid else []
     outside = Definition("", None, Path(), deny_tools=laid.pop("denyTools", ()), tool_rules=rules)
     return _with_rules(fields, outside) | laid
@@ -143,7 +142,7 @@ def _sandbox(entry: Entry) -> dict[str, Any] | None:
 def _with_rules(fields: dict[str, Any], source: Definition) -> dict[str, Any]:
     lists = {
         "denyTools": [*fields.get("denyTools", ()), *source.deny_tools],
-        "toolRules": [*_rule_lists(fields.get("toolRules", [])), *map(list, source.tool_rules)],
+        "toolRules": [*rule_lists(fields.get("toolRules", [])), *map(list, source.tool_rules)],
     }
     if "command" in fields:
         lists["envRules"] = [*fields.get("envRules", ()), *source.env_rules]
@@ -151,10 +150,6 @@ def _with_rules(fields: dict[str, Any], source: Definition) -> dict[str, Any]:
             lists["passEnv"] = [*fields.get("passEnv", ()), *source.dialect.pass_env]
             fields = fields | {"inheritEnv": False}
     return fields | {key: values for key, values in lists.items() if values}
-
-
-def _rule_lists(rules: Any) -> list[Any]:
-    return [rules] if rules and isinstance(rules[0], str) else list(rules)
 
 
 def _check_values(fields: Mapping[str, Any], source: Definition) -> None:
@@ -185,9 +180,8 @@ def _secrets(fields: Mapping[str, Any]) -> Iterator[str]:
         opaque = not {"/", "\\"} & {*word} and _OPAQUE.search(PLACEHOLDER.sub("", word))
         if named or opaque or ("://" in word and masked(word, "url") != word):
             yield "an argument"
-    if _OPAQUE.search(
-        PLACEHOLDER.sub("", fields.get("url", "")).partition("://")[2].partition("/")[2]
-    ):
+    address = PLACEHOLDER.sub("", fields.get("url", "")).partition("://")[2]
+    if _OPAQUE.search(address.partition("/")[2]):
         yield "part of its URL"
     defaults = (m["body"] or "" for m in PLACEHOLDER.finditer(str(list(fields.values()))))
     for name, _, default in (text.partition(":-") for text in defaults):

@@ -13,8 +13,9 @@ def plugin_files(scan: Scan) -> Iterator[tuple[str, ConfigFile]]:
     """Each enabled plugin's name, with each file that may define servers for it."""
     home = scan.locate(f"{folder('~/.claude')}/plugins")
     installed = scan.read(home / "installed_plugins.json", "plugins")
+    settings = list(settings_files(scan))
     for key, installs in installed.items() if isinstance(installed, dict) else ():
-        votes = [(f.scope, scan.read(f.path, "enabledPlugins", key)) for f in settings_files(scan)]
+        votes = [(f.scope, scan.read(f.path, "enabledPlugins", key)) for f in settings]
         votes = [(scope, on) for scope, on in votes if on is not None]
         root = _root(installs, scan)
         if not (votes and votes[0][1] is True and root):

@@ -14,7 +14,6 @@ _MANAGED = {
     "darwin": "/Library/Application Support/opencode",
     "win32": "C:/ProgramData/opencode",
 }.get(sys.platform, "/etc/opencode")
-_NAMES = ("opencode.json", "opencode.jsonc")
 _ROO = Dialect(timeout_unit="s", variables=["editor"])
 
 
@@ -57,30 +56,34 @@ class _Permitted(Provider):
             yield replace(one, deny_tools=denied, tool_rules=ordered, stays=stays)
 
 
+def _in_project(scan: Scan, tool: str) -> Iterator[ConfigFile]:
+    for folder in (one / inside for inside in (f".{tool}", "") for one in scan.folders()):
+        install = tool if folder == scan.project else None
+        for path in _spellings(folder / tool):
+            yield ConfigFile(path, install=install, scope="project", tool=tool)
+
+
+def _of_user(tool: str) -> list[ConfigFile]:
+    return [ConfigFile(path, install=tool) for path in _spellings(f"{{config}}/{tool}/{tool}")]
+
+
+def _spellings(stem: str | Path) -> list[str]:
+    return [f"{stem}.json", f"{stem}.jsonc"]
+
+
 class _OpenCode(_Permitted):
     def files(self, scan: Scan) -> Iterator[ConfigFile]:
-        yield from (ConfigFile(f"{_MANAGED}/{name}") for name in _NAMES)
-        for inside in (".opencode", ""):
-            for folder in scan.folders():
-                install = "opencode" if folder / inside == scan.project else None
-                for name in _NAMES:
-                    path = folder / inside / name
-                    yield ConfigFile(path, install=install, scope="project", tool="opencode")
+        yield from map(ConfigFile, _spellings(f"{_MANAGED}/opencode"))
+        yield from _in_project(scan, "opencode")
         if named := os.environ.get("OPENCODE_CONFIG"):
             yield ConfigFile(Path(named).expanduser(), scope="user", tool="opencode")
-        yield from (
-            ConfigFile(f"{{config}}/opencode/{name}", install="opencode") for name in _NAMES
-        )
+        yield from _of_user("opencode")
 
 
 class _Kilo(_Permitted):
     def files(self, scan: Scan) -> Iterator[ConfigFile]:
-        names = ("kilo.json", "kilo.jsonc")
-        for folder in [one / inside for inside in (".kilo", "") for one in scan.folders()]:
-            install = "kilo" if folder == scan.project else None
-            for name in names:
-                yield ConfigFile(folder / name, install=install, scope="project", tool="kilo")
-        yield from (ConfigFile(f"{{config}}/kilo/{name}", install="kilo") for name in names)
+        yield from _in_project(scan, "kilo")
+        yield from _of_user("kilo")
         yield ConfigFile(".kilocode/mcp.json", _ROO, upward=True, tool="kilo")
 
 
