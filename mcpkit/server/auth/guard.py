@@ -12,7 +12,7 @@ from mcpkit.credentials.store import is_token
 from mcpkit.errors import HttpError
 from mcpkit.server.auth.passwords import Passwords
 from mcpkit.server.auth.proofs import PROOF_ALGORITHMS, ProofError, Proofs
-from mcpkit.server.auth.settings import Auth
+from mcpkit.server.auth.settings import Auth, settings_of
 from mcpkit.server.auth.verification import Verification
 from mcpkit.server.core.request import Identity
 from mcpkit.support.endpoints import scopes_in, well_known
@@ -32,15 +32,17 @@ class Guard:
     """Enforces an `Auth` for one app. Each HttpError that it raises is the reply to send."""
 
     def __init__(self, auth: Auth) -> None:
-        self._auth = auth
-        self._verification = Verification(auth.verifier, auth.cache)
-        self._proofs = Proofs(auth.resource, auth.dpop_nonce_key)
-        basic = isinstance(auth.verifier, Passwords)
-        self._scheme = "Basic" if basic else "DPoP" if auth.dpop else "Bearer"
+        self._settings = settings = settings_of(auth)
+        self._verification = Verification(settings.verifier, settings.cache)
+        self._proofs = Proofs(settings.resource, settings.dpop_nonce_key)
+        basic = isinstance(settings.verifier, Passwords)
+        self._scheme = "Basic" if basic else "DPoP" if settings.dpop else "Bearer"
         self._schemes = ("bearer", "dpop") if self._scheme == "Bearer" else (self._scheme.lower(),)
-        self.resource = auth.resource
-        self.key_header = auth.header and auth.header.lower()
-        self.metadata_url = well_known(auth.resource or "", _DOCUMENT) if auth.issuers else ""
+        self.resource = settings.resource
+        self.key_header = settings.header and settings.header.lower()
+        self.metadata_url = (
+            well_known(settings.resource or "", _DOCUMENT) if settings.issuers else ""
+        )
         self.metadata_paths = frozenset(
             (unquote(urlsplit(self.metadata_url).path), f"/.well-known/{_DOCUMENT}")
             if self.metadata_url
@@ -53,17 +55,17 @@ class Guard:
 
     def metadata(self) -> dict[str, Any]:
         """The protected-resource document (RFC 9728), to serve at `metadata_paths`."""
-        auth = self._auth
+        settings = self._settings
         dpop = {
             "dpop_bound_access_tokens_required": True,
             "dpop_signing_alg_values_supported": list(PROOF_ALGORITHMS),
         }
         return {
-            "resource": auth.resource,
-            "authorization_servers": list(auth.issuers),
+            "resource": settings.resource,
+            "authorization_servers": list(settings.issuers),
             "bearer_methods_supported": ["header"],
-            **({"scopes_supported": list(auth.scopes)} if auth.scopes else {}),
-            **(dpop if auth.dpop else {}),
+            **({"scopes_supported": list(settings.scopes)} if settings.scopes else {}),
+            **(dpop if settings.dpop else {}),
         }
 
     def reply_headers(self) -> tuple[tuple[bytes, bytes], ...]:
@@ -95,7 +97,7 @@ class Guard:
 
     def forbidden(self, scopes: Iterable[str]) -> HttpError:
         """The 403 for an operation that needs `scopes`. It names all that the operation needs."""
-        needed = scopes_in(self._auth.scopes, sorted(scopes))
+        needed = scopes_in(self._settings.scopes, sorted(scopes))
         message = f"This needs a token with the scopes: {' '.join(needed)}."
         return HttpError(message, 403, self._challenge("insufficient_scope", needed))
 
@@ -108,7 +110,7 @@ class Guard:
             scheme, _, token = headers.get(name, "").strip().partition(" ")
             if scheme.lower() in self._schemes:
                 return scheme.lower(), token.lstrip(" ")
-        wanted = f"a key in the {self._auth.header} header" if own else _WANTED[self._scheme]
+        wanted = f"a key in the {self._settings.header} header" if own else _WANTED[self._scheme]
         raise HttpError(f"This server needs {wanted}.", 401, self._challenge())
 
     async def _identify(self, token: str) -> Identity:
@@ -120,7 +122,7 @@ class Guard:
         raise HttpError(text, 401, self._challenge("invalid_token"))
 
     def _with_scopes(self, identity: Identity) -> Identity:
-        if not identity.scopes.issuperset(self._auth.scopes):
+        if not identity.scopes.issuperset(self._settings.scopes):
             raise self.forbidden(())
         return identity
 
@@ -130,7 +132,7 @@ class Guard:
         scheme = scheme or self._scheme
         fields = {
             "error": error,
-            "scope": " ".join(scopes or self._auth.scopes),
+            "scope": " ".join(scopes or self._settings.scopes),
             "resource_metadata": self.metadata_url,
             "algs": " ".join(PROOF_ALGORITHMS) if scheme == "DPoP" else "",
         }

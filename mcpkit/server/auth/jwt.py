@@ -55,8 +55,8 @@ class JwtVerifier:
         algorithms: Iterable[str] = ALGORITHMS,
         leeway: float = 30.0,
     ) -> None:
-        self.issuers, self.audiences = _texts(issuer), _texts(audience)
-        if not all(map(is_secure, self.issuers if jwks_url is None else [jwks_url])):
+        self._issuers, self._audiences = _texts(issuer), _texts(audience)
+        if not all(map(is_secure, self._issuers if jwks_url is None else [jwks_url])):
             raise DefinitionError(
                 "JwtVerifier fetches keys only over https, or over http on loopback. "
                 "Give such a URL as jwks_url or as the issuer."
@@ -66,7 +66,7 @@ class JwtVerifier:
             raise DefinitionError(f"JwtVerifier's algorithms are among {', '.join(ALGORITHMS)}.")
         if not isinstance(leeway, int | float) or not 0 <= leeway < math.inf:
             raise DefinitionError("JwtVerifier's leeway is a finite number of seconds, 0 or more.")
-        bare = [one.removesuffix("/") for one in self.audiences]
+        bare = [one.removesuffix("/") for one in self._audiences]
         self._spellings = [*bare, *(f"{one}/" for one in bare)]
         self._jwks_url = jwks_url
         self._leeway = leeway
@@ -94,7 +94,7 @@ class JwtVerifier:
         client_id = client_of(claims)
         return Identity(
             subject=text_of(claims, "sub") or client_id or "",
-            scopes=scopes_of(claims, self.audiences),
+            scopes=scopes_of(claims, self._audiences),
             client_id=client_id,
             issuer=claims["iss"],
             claims=claims,
@@ -104,10 +104,10 @@ class JwtVerifier:
         expires, starts = claims.get("exp"), claims.get("nbf", 0)
         if header.get("alg") not in self._algorithms:
             return "its algorithm is not allowed"
-        if claims.get("iss") not in self.issuers:
-            return f"its issuer is not {' or '.join(self.issuers)}"
+        if claims.get("iss") not in self._issuers:
+            return f"its issuer is not {' or '.join(self._issuers)}"
         if not any(audience in self._spellings for audience in audiences_of(claims)):
-            return f"its audience is not {' or '.join(self.audiences)}"
+            return f"its audience is not {' or '.join(self._audiences)}"
         if not is_access_token(header, claims):
             return "it is an ID token or its like, and not an access token"
         if not isinstance(expires, int | float) or not math.isfinite(expires):
@@ -145,7 +145,7 @@ class JwtVerifier:
         """One each, so that no issuer can sign for another."""
         from mcpkit.server.auth.keys import KeyCache
 
-        return {issuer: KeyCache(issuer, self._jwks_url) for issuer in self.issuers}
+        return {issuer: KeyCache(issuer, self._jwks_url) for issuer in self._issuers}
 
     @cached_property
     def _registry(self) -> JWSRegistry:
@@ -155,6 +155,10 @@ class JwtVerifier:
         registry = JWSRegistry(algorithms=self._algorithms, strict_check_header=False)
         registry.max_header_length = MAX_HEADER_BYTES
         return registry
+
+
+def issuers_and_audiences(verifier: JwtVerifier) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return verifier._issuers, verifier._audiences  # noqa: SLF001 - of this module
 
 
 def _texts(given: object) -> tuple[str, ...]:

@@ -76,9 +76,9 @@ class KeyCache:
     async def _locate(self, web: httpx2.AsyncClient) -> str:
         for url in issuer_metadata_urls(self._issuer):
             status, _, document = await fetch(web, "GET", url)
-            described = status == 200 and document and document.get("issuer") == self._issuer
-            if described and document and is_secure(document.get("jwks_uri")):
-                return str(document["jwks_uri"])
+            metadata = document if status == 200 and document else {}
+            if metadata.get("issuer") == self._issuer and is_secure(metadata.get("jwks_uri")):
+                return str(metadata["jwks_uri"])
         raise TransportError(
             "It has no metadata with exactly that issuer and an https jwks_uri. "
             "Check the issuer's spelling, or pass jwks_url."

@@ -26,12 +26,16 @@ class Passwords:
     """
 
     def __init__(self, users: Mapping[str, str] | Check) -> None:
-        self.check: Check = users if callable(users) else _table_check(users)
+        self._check: Check = users if callable(users) else _table_check(users)
 
     def __call__(self, token: str) -> Identity | Awaitable[Identity | None] | None:
         """Verify what follows "Basic " in the header."""
         pair = name_and_password(token)
-        return self.check(*pair) if pair else None
+        return self._check(*pair) if pair else None
+
+
+def check_of(passwords: Passwords) -> Check:
+    return passwords._check  # noqa: SLF001 - of this module
 
 
 def name_and_password(token: str) -> tuple[str, str] | None:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from mcpkit.credentials.store import is_token
 from mcpkit.errors import DefinitionError
-from mcpkit.server.auth.jwt import JwtVerifier
+from mcpkit.server.auth.jwt import JwtVerifier, issuers_and_audiences
 from mcpkit.server.auth.passwords import Passwords
 from mcpkit.server.core.request import Identity
 from mcpkit.support.endpoints import is_scope, is_secure, origin_of
@@ -55,22 +56,44 @@ class Auth:
                 "Auth needs a verifier: JwtVerifier(...), StaticTokens(...), Passwords(...), or a "
                 "function from a token to an Identity or None."
             )
-        self.verifier = verifier
-        self.resource = resource
-        self.issuers = (issuers,) if isinstance(issuers, str) else tuple(issuers)
-        self.scopes = tuple(scopes.split() if isinstance(scopes, str) else scopes)
-        self.header = header
-        self.cache = cache
-        self.dpop = dpop
-        self.dpop_nonce_key = dpop_nonce_key
+        issuers = (issuers,) if isinstance(issuers, str) else tuple(issuers)
         if isinstance(verifier, JwtVerifier):
-            self.issuers = self.issuers or tuple(filter(is_secure, verifier.issuers))
-            if self.issuers and not resource:
-                self.resource = next(filter(_is_resource, verifier.audiences), None)
-        if fault := self._fault():
+            trusted, audiences = issuers_and_audiences(verifier)
+            issuers = issuers or tuple(filter(is_secure, trusted))
+            if issuers and not resource:
+                resource = next(filter(_is_resource, audiences), None)
+        self._settings = Settings(
+            verifier=verifier,
+            resource=resource,
+            issuers=issuers,
+            scopes=tuple(scopes.split() if isinstance(scopes, str) else scopes),
+            header=header,
+            cache=cache,
+            dpop=dpop,
+            dpop_nonce_key=dpop_nonce_key,
+        )
+        if fault := self._settings.fault():
             raise DefinitionError(fault)
 
-    def _fault(self) -> str | None:
+
+def settings_of(auth: Auth) -> Settings:
+    return auth._settings  # noqa: SLF001 - of this module
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Settings:
+    """The arguments of an `Auth`, with their defaults filled in."""
+
+    verifier: Verifier
+    resource: str | None
+    issuers: tuple[str, ...]
+    scopes: tuple[str, ...]
+    header: str | None
+    cache: float
+    dpop: bool
+    dpop_nonce_key: str | None
+
+    def fault(self) -> str | None:
         basic, key = isinstance(self.verifier, Passwords), self.dpop_nonce_key
         if not all(map(is_secure, self.issuers)):
             return "Each of Auth's issuers is an https URL, or http on loopback."

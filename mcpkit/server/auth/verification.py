@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 import anyio
 
 from mcpkit.errors import HttpError, TransportError
-from mcpkit.server.auth.passwords import Passwords, name_and_password
+from mcpkit.server.auth.passwords import Passwords, check_of, name_and_password
 from mcpkit.server.auth.settings import Verifier
 from mcpkit.server.auth.static import StaticTokens, digest
 from mcpkit.server.core.request import Identity
@@ -29,16 +29,17 @@ class Verification:
 
     def __init__(self, verifier: Verifier, seconds: float) -> None:
         self._verifier = verifier
-        self._authors = authors = verifier.check if isinstance(verifier, Passwords) else verifier
-        self._is_async = is_async_callable(authors)
+        # The author's own function, which `Passwords` only wraps.
+        self._inner = check_of(verifier) if isinstance(verifier, Passwords) else verifier
+        self._is_async = is_async_callable(self._inner)
         self._seconds = seconds
         self._accepted: dict[bytes, tuple[Identity, float]] = {}
         self._turns: WeakValueDictionary[bytes, anyio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        authors = self._authors
-        async with authors if isinstance(authors, AbstractAsyncContextManager) else nullcontext():
+        inner = self._inner
+        async with inner if isinstance(inner, AbstractAsyncContextManager) else nullcontext():
             yield
 
     async def identify(self, token: str) -> Identity | None:
