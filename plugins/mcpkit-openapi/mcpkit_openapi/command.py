@@ -96,7 +96,7 @@ def openapi_command(spec: str, only_list: bool, transport: str, **flags: Any) ->
 
     SPEC is the path or URL of a Swagger 2.0 or OpenAPI 3 document, in JSON or YAML.
     """
-    from mcpkit_openapi.serving import server_for
+    from mcpkit_openapi.source import server_for
 
     given = {name: value for name, value in flags.items() if value is not None}
     address = {name: given.pop(name) for name in ("host", "port") if name in given}

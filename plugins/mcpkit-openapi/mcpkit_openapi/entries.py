@@ -38,7 +38,7 @@ class OpenAPITransport(Transport):
         import anyio.to_thread
 
         from mcpkit.plugin import MemoryConnection
-        from mcpkit_openapi.serving import server_for
+        from mcpkit_openapi.source import server_for
 
         if not (spec := config.url):
             raise ConfigError('An openapi server requires "url": the URL or path of its document.')

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
+from mcpkit_openapi.network import Network
 from mcpkit_openapi.parsing import parse
 from mcpkit_openapi.urls import is_web, origin
 
@@ -22,12 +23,10 @@ class Loader:
     Args:
         headers: The user's, sent only to `trusted_origin`, and only once it has refused without.
         trusted_origin: Where they may go.
-        network: `verify` and `proxy`, for the HTTP client.
+        network: The way to documents that are on the web.
     """
 
-    def __init__(
-        self, headers: Mapping[str, str], trusted_origin: str, network: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, headers: Mapping[str, str], trusted_origin: str, network: Network) -> None:
         self._headers = headers
         self._trusted_origin = trusted_origin
         self._network = network
@@ -72,11 +71,9 @@ class Loader:
     def _fetch(self, url: str) -> tuple[bytes, str]:
         import httpx2
 
-        from mcpkit.plugin import http_transport
-
         logged_in = False
         try:
-            with httpx2.Client(transport=http_transport(**self._network)) as client:
+            with httpx2.Client(transport=self._network.transport()) as client:
                 for _ in range(MAX_REDIRECTS + 2):
                     trusted = origin(url) == self._trusted_origin
                     headers = self._headers if logged_in and trusted else {}

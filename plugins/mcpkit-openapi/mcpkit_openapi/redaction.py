@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 import re
 from urllib.parse import quote, quote_plus
 
@@ -13,11 +12,10 @@ _MIN_SECRET = 3
 _HIDDEN = "[redacted]"
 
 
-class Redactor(logging.Filter):
-    """Replaces secrets, in their usual encodings. As a filter, it does so in log records."""
+class Redactor:
+    """Replaces secrets, in their usual encodings."""
 
     def __init__(self) -> None:
-        super().__init__()
         # Each spelling, and whether it is hidden from successful results too.
         self._secrets: dict[str, bool] = {}
 
@@ -33,13 +31,8 @@ class Redactor(logging.Filter):
 
     def hide(self, text: str, *, in_result: bool = False) -> str:
         """`text` without the secrets."""
-        found = [
-            s for s, always in self._secrets.items() if (always or not in_result) and s in text
-        ]
+        known = self._secrets.copy()  # Another thread may be adding a token.
+        found = [s for s, always in known.items() if (always or not in_result) and s in text]
         if not found:
             return text
         return re.sub("|".join(map(re.escape, sorted(found, key=len, reverse=True))), _HIDDEN, text)
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        record.msg, record.args = self.hide(record.getMessage()), ()
-        return True

@@ -6,6 +6,7 @@ import html
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import httpx2
@@ -42,7 +43,7 @@ class Answer:
     def media_type(self) -> str:
         return essence(self.headers.get("content-type", ""))
 
-    @property
+    @cached_property
     def text(self) -> str:
         try:
             return self.body.decode(self.encoding, "replace").removeprefix("\ufeff")

@@ -15,6 +15,7 @@ MAX_DESCRIPTION = 500
 DEFINITIONS = "#/$defs/"
 FILE_ADVICE = "The file's text, or data:<media type>;name=<file name>;base64,<its bytes>."
 
+_LONGEST_WORD = 30
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 _BOUNDS = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
 _NUMBERS = {*_BOUNDS, *_BOUNDS.values()}
@@ -29,7 +30,11 @@ _BRANCHES = {"allOf": "allOf", "anyOf": "anyOf", "oneOf": "anyOf", "prefixItems"
 def shortened(text: str, limit: int) -> str:
     """`text` without its outer space, and cut at a word if it is over the limit."""
     text = text.strip()
-    return text if len(text) <= limit else text[: limit - 1].rsplit(" ", 1)[0] + "…"
+    if len(text) <= limit:
+        return text
+    # Only a space near the end counts: Chinese, Japanese and JSON have few.
+    space = text.rfind(" ", limit - _LONGEST_WORD, limit)
+    return text[: space if space > 0 else limit - 1] + "…"
 
 
 def is_file(schema: Json) -> bool:

@@ -6,6 +6,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -14,12 +15,12 @@ import anyio
 import httpx2
 
 from mcpkit import ToolError, ToolResult, __version__
-from mcpkit.plugin import http_transport
 from mcpkit_openapi.apps import app_transport, paths_that_take_slashes
 from mcpkit_openapi.arguments import checked
 from mcpkit_openapi.credentials import Grant, Key, basic
 from mcpkit_openapi.loading import MAX_REDIRECTS
 from mcpkit_openapi.model import Operation
+from mcpkit_openapi.redaction import Redactor
 from mcpkit_openapi.requests import Draft, RequestWriter
 from mcpkit_openapi.responses import Answer, error_of, result_of
 from mcpkit_openapi.settings import NO_SERVER, Settings
@@ -34,24 +35,28 @@ _USUAL_HEADERS = {"user-agent": f"mcpkit/{__version__}", "accept-encoding": "ide
 async def open_service(settings: Settings) -> AsyncIterator[Service]:
     """A service with its pool of connections, or its running app."""
     async with AsyncExitStack() as stack:
-        options: dict[str, Any] = {}
         if settings.app:
             way = app_transport(settings.app, settings.app_lifespan, settings.max_response_bytes)
-            options = {"transport": await stack.enter_async_context(way), "trust_env": False}
-        # The client logs each URL, and a key may be in its query.
-        logging.getLogger("httpx2").addFilter(settings.redactor)
-        stack.callback(logging.getLogger("httpx2").removeFilter, settings.redactor)
+            transport = await stack.enter_async_context(way)
+        else:
+            try:
+                transport = settings.network.transport()
+            except ValueError as error:
+                raise ToolError(f"The user has to mend the configuration: {error}.") from None
+        # The client logs each URL, and a key may be in its query. Each service has a filter of
+        # its own, since a logger keeps only one of those that are equal.
+        hide = partial(_hide_secrets, settings.redactor)
+        logging.getLogger("httpx2").addFilter(hide)
+        stack.callback(logging.getLogger("httpx2").removeFilter, hide)
         # Callers share the client, so it keeps no cookies.
         jar = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
-        try:
-            options = options or {"transport": http_transport(**settings.network)}
-            client = httpx2.AsyncClient(cookies=jar, timeout=None, **options)
-        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
-            raise ToolError(
-                f"The proxy or certificate settings are unusable ({type(error).__name__}). "
-                "The user has to check HTTPS_PROXY and SSL_CERT_FILE."
-            ) from None
+        client = httpx2.AsyncClient(transport=transport, cookies=jar, timeout=None)
         yield Service(await stack.enter_async_context(client), settings)
+
+
+def _hide_secrets(redactor: Redactor, record: logging.LogRecord) -> bool:
+    record.msg, record.args = redactor.hide(record.getMessage()), ()
+    return True
 
 
 class Service:

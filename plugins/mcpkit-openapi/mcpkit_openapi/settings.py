@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from mcpkit_openapi.credentials import Credentials
+from mcpkit_openapi.network import Network
 from mcpkit_openapi.redaction import Redactor
 
 TIMEOUT = 60.0
@@ -19,13 +20,13 @@ NO_SERVER = (
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Settings:
-    """`paths` are all of the document's, and `network` has the client's `verify` and `proxy`."""
+    """`paths` are all of the document's, whether or not they are offered."""
 
     app: Any
     app_lifespan: bool
     credentials: Credentials
     redactor: Redactor
     paths: Sequence[str]
-    network: Mapping[str, Any]
+    network: Network
     timeout: float
     max_response_bytes: int

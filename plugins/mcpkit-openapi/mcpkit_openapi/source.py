@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import ssl
+import threading
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -15,13 +16,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 import anyio
 from pydantic_core import from_json, to_json
 
-from mcpkit import ConfigError, Request, ToolResult
+from mcpkit import ConfigError, Request, Server, ToolResult
 from mcpkit.plugin import RawTool, Source
 from mcpkit_openapi.catalog import read_tools
 from mcpkit_openapi.credentials import Credentials, checked_headers
 from mcpkit_openapi.document import Document, shown, table
 from mcpkit_openapi.loading import Loader
 from mcpkit_openapi.model import Operation
+from mcpkit_openapi.network import Network
 from mcpkit_openapi.operations import OperationReader
 from mcpkit_openapi.redaction import Redactor
 from mcpkit_openapi.selection import Selection
@@ -64,7 +66,6 @@ class OpenAPI(Source):
         app_lifespan: Whether to start and stop the app. Turn it off if something else does.
 
     Attributes:
-        title: What the document calls the API.
         warnings: What was left out, and why. Each is logged too.
 
     Raises:
@@ -87,27 +88,26 @@ class OpenAPI(Source):
         allow_refs: bool = False,
         timeout: float = TIMEOUT,
         max_response_bytes: int = MAX_RESPONSE_BYTES,
-        verify: bool | str | ssl.SSLContext = True,
+        verify: bool | str | os.PathLike[str] | ssl.SSLContext = True,
         proxy: str | None = None,
         app_lifespan: bool = True,
     ) -> None:
-        super().__init__()
         if base_url is not None and not origin(base_url):
             raise ConfigError("The base URL must be whole, such as https://api.example.com/v1.")
         if not (0 < timeout < math.inf and 0 < max_response_bytes < math.inf):
             raise ConfigError("The timeout and the limit on responses must be above 0.")
         app = spec if hasattr(spec, "openapi") else None
         base_url = base_url or ("http://localhost" if app else None)
-        redactor, network = Redactor(), _network(verify, proxy)
+        redactor, network = Redactor(), Network.of(verify, proxy)
         headers = checked_headers(headers or {}, redactor)
         loader = Loader(
             headers, origin(base_url or (spec if isinstance(spec, str) else "")), network
         )
         document = _load(spec, loader, allow_refs)
-        self.title = str(table(document.root.get("info")).get("title") or "OpenAPI")
+        self._title = str(table(document.root.get("info")).get("title") or "OpenAPI")
         self.warnings: list[str] = []
-        self._service: Service | None = None
-        self._resources = AsyncExitStack()
+        # By the thread of their event loop, since no other loop can use their connections.
+        self._services: dict[int, _LazyService] = {}
         self._settings = Settings(
             app=app,
             app_lifespan=app_lifespan,
@@ -137,27 +137,17 @@ class OpenAPI(Source):
     @asynccontextmanager
     async def lifespan(self) -> AsyncIterator[None]:
         """Keep the connections to the service, or the app, open while the server runs."""
-        self._opening = anyio.Lock()
         try:
-            async with self._resources:
+            async with AsyncExitStack() as stack:
+                lazy = self._services[threading.get_ident()] = _LazyService(self._settings, stack)
                 if self._settings.app:
-                    await self._opened()
+                    await lazy.opened()
                 yield
         finally:
-            self._service = None
-
-    async def _opened(self) -> Service:
-        """Listing tools needs no HTTP client and no validator, so those wait for a call."""
-        from mcpkit_openapi.service import open_service
-
-        async with self._opening:
-            if self._service is None:
-                opening = open_service(self._settings)
-                self._service = await self._resources.enter_async_context(opening)
-            return self._service
+            del self._services[threading.get_ident()]
 
     async def _call(self, operation: Operation, request: Request) -> ToolResult:
-        service = self._service or await self._opened()
+        service = await self._services[threading.get_ident()].opened()
         return await service.call(operation, request.params.get("arguments") or {})
 
     def _warn(self, text: str) -> None:
@@ -165,20 +155,35 @@ class OpenAPI(Source):
         log.warning("%s", text)
 
 
+class _LazyService:
+    """Listing tools needs no HTTP client and no validator, so those wait for a call."""
+
+    def __init__(self, settings: Settings, stack: AsyncExitStack) -> None:
+        self._settings = settings
+        self._stack = stack
+        self._opening = anyio.Lock()
+        self._service: Service | None = None
+
+    async def opened(self) -> Service:
+        if self._service is None:
+            from mcpkit_openapi.service import open_service
+
+            async with self._opening:
+                opening = open_service(self._settings)
+                self._service = self._service or await self._stack.enter_async_context(opening)
+        return self._service
+
+
+def server_for(spec: str, *, search: bool = False, **options: Any) -> Server:
+    """A whole server for one document, as the command and a config entry have it."""
+    source = OpenAPI(spec, **options)
+    server = Server(source._title, search=search)  # noqa: SLF001 - of this module
+    server.add(source)
+    return server
+
+
 def _patterns(given: Sequence[str]) -> Sequence[str]:
-    return [given] if isinstance(given, str) else given
-
-
-def _network(verify: bool | str | ssl.SSLContext, proxy: str | None) -> dict[str, Any]:
-    if isinstance(verify, str):
-        try:
-            is_folder = Path(verify).is_dir()
-            verify = ssl.create_default_context(
-                cafile=None if is_folder else verify, capath=verify if is_folder else None
-            )
-        except OSError as error:
-            raise ConfigError(f"Cannot read the certificates in {verify}: {error}.") from None
-    return {"verify": verify, "proxy": proxy}
+    return [given] if isinstance(given, str) else list(given)
 
 
 def _load(spec: Any, loader: Loader, allow_refs: bool) -> Document:
@@ -189,10 +194,9 @@ def _load(spec: Any, loader: Loader, allow_refs: bool) -> Document:
             root, uri = loader.load(spec)
         elif isinstance(spec, str | os.PathLike):
             label += f" {shown(spec)}"
+            path = Path(os.path.expanduser(spec))  # noqa: PTH111 - Path's can raise.
             is_uri = str(spec).startswith("file://")
-            root, uri = loader.load(
-                str(spec) if is_uri else Path(spec).expanduser().resolve().as_uri()
-            )
+            root, uri = loader.load(str(spec) if is_uri else path.resolve().as_uri())
         elif isinstance(spec, Mapping) or hasattr(spec, "openapi"):
             # By way of JSON, since a YAML library may have left dates in it, or numbers as keys.
             content = dict(spec) if isinstance(spec, Mapping) else spec.openapi()

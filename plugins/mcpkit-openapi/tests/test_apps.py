@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from mcpkit_openapi import OpenAPI
 from pydantic import BaseModel
 
-from mcpkit import Client, Server
+from mcpkit import Client, Server, SyncClient
 
 
 class Note(BaseModel):
@@ -86,3 +86,13 @@ def test_an_app_that_something_else_starts(connect):
         not connect(make_app(events), app_lifespan=False).call_tool("file", {"path": "a"}).is_error
     )
     assert not events
+
+
+def test_each_event_loop_has_a_service_of_its_own():
+    server, events = Server("app"), []
+    server.add(OpenAPI(make_app(events)))
+    with SyncClient(server) as first:
+        with SyncClient(server) as second:
+            assert second.call_tool("note", {"id": "1"}).structured_content["pool"] == "open"
+        assert first.call_tool("note", {"id": "1"}).structured_content["pool"] == "open"
+        assert events == ["start", "start", "stop"]

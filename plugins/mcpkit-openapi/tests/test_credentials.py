@@ -7,7 +7,7 @@ from base64 import b64encode
 import pytest
 from mcpkit_openapi import OpenAPI
 
-from mcpkit import ConfigError
+from mcpkit import ConfigError, Server, SyncClient
 
 SECRET = "s3cret/Value+1"
 SCHEMES = {
@@ -143,3 +143,30 @@ def test_mistakes_are_named_without_the_secret(secured, options, words):
     with pytest.raises(ConfigError, match=words) as caught:
         OpenAPI(secured("header"), **options)
     assert "s3cret" not in json.dumps(str(caught.value))
+
+
+def test_a_key_stays_out_of_the_log_when_another_client_has_left(secured, caplog):
+    caplog.set_level(logging.INFO)
+    server = Server("api")
+    server.add(OpenAPI(secured("query"), credentials={"query": SECRET}))
+    with SyncClient(server) as first:
+        first.call_tool("op")
+        with SyncClient(server) as second:
+            second.call_tool("op")
+        assert not first.call_tool("op").is_error
+    assert caplog.text.count("HTTP Request") == 3 and "s3cret" not in caplog.text
+
+
+def test_unusable_network_settings_are_named_without_the_secret(
+    connect, describe, service, tmp_path, monkeypatch
+):
+    proxy = "me:s3cret@127.0.0.1:1"
+    with pytest.raises(ConfigError, match="check proxy") as caught:
+        OpenAPI(service.url, proxy=proxy)
+    text = connect(describe(), proxy=proxy).call_tool("op").text
+    assert "check proxy" in text and "s3cret" not in text + str(caught.value)
+    with pytest.raises(ConfigError, match="Cannot read the certificates"):
+        OpenAPI(describe(), verify=tmp_path / "lost.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "lost.pem"))
+    with pytest.raises(ConfigError, match="SSL_CERT_FILE"):
+        OpenAPI(service.url)

@@ -275,3 +275,17 @@ def test_unusable_documents_are_refused(tmp_path, text, reason):
         path.write_text(text, "utf-8")
     with pytest.raises(ConfigError, match=reason):
         OpenAPI(path)
+
+
+def test_a_name_that_only_looks_like_a_home_folder(project, describe):
+    (project / "~api.json").write_text(json.dumps(describe()))
+    assert OpenAPI("~api.json").warnings == []
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [("word " * 300, "word " * 199 + "word"), ("API " + "获" * 2000, "API " + "获" * 995)],
+    ids=["words", "no spaces"],
+)
+def test_a_long_description_keeps_its_start(connect, describe, text, kept):
+    assert connect(describe({"description": text})).list_tools()[0].description == kept + "…"
