@@ -51,7 +51,7 @@ class Context(Generic[_First, _Second, _Third]):
 
     @property
     def native(self) -> mcpkit.Context[Any]:
-        """mcpkit's own context, for `identity` and the like. Put questions through this one."""
+        """mcpkit's own context, for `identity` and the like. Ask with `elicit`, not through it."""
         return self._call.ctx
 
     @property

@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection
 from types import SimpleNamespace, UnionType
 from typing import Any
 
-import anyio
 from pydantic import PydanticSchemaGenerationError, TypeAdapter
 from pydantic.fields import FieldInfo
 
@@ -18,6 +17,7 @@ import mcpkit
 from mcpkit.compat.context import Context, current, is_context
 from mcpkit.compat.gaps import PEER_PACKAGES, package_of, refuse_gaps_in
 from mcpkit.compat.pausing import Call, WaitingRoom
+from mcpkit.support.calling import call_off_loop
 
 _NATIVE = "mcpkit_context"
 # The peers' exceptions whose text is meant for the client.
@@ -132,8 +132,8 @@ def adapted(
             given = values | fixed | dict.fromkeys(contexts, ctx)
             job = functools.partial(fn, *positional, **given)
             try:
-                value = await (_in_thread(job) if threaded else _on_loop(job))
-                return convert(await value if inspect.isawaitable(value) else value)
+                value = await (call_off_loop(job, is_async=False) if threaded else _on_loop(job))
+                return convert(value)
             except Exception as error:
                 if _is_meant(error):
                     raise mcpkit.ToolError(str(error)) from error
@@ -154,14 +154,11 @@ def adapted(
     return stand_in
 
 
-async def _in_thread(job: Callable[[], Any]) -> Any:
-    return await anyio.to_thread.run_sync(job, abandon_on_cancel=True)
-
-
 async def _on_loop(job: Callable[[], Any]) -> Any:
     try:
-        return job()
+        value = job()
     except RuntimeError as error:
         if "running" in str(error) and "loop" in str(error):
             error.add_note("This plain def ran on the event loop. Pass run_in_thread=True.")
         raise
+    return await value if inspect.isawaitable(value) else value

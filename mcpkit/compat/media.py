@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 import mcpkit
+from mcpkit.support.files import absolute
 
 # Python 3.11 does not know these, or spells them otherwise than clients do.
 _SUBTYPES = {"jpg": "jpeg", "svg": "svg+xml", "webp": "webp", "wav": "wav", "mp3": "mpeg"}
@@ -26,7 +27,7 @@ def _load(
         mime_type = f"{family}/{known}"
     elif path is not None:
         mime_type = mimetypes.guess_type(Path(path).name)[0] or "application/octet-stream"
-    return (data or b"") if path is None else Path(path).expanduser().read_bytes(), mime_type
+    return (data or b"") if path is None else absolute(path).read_bytes(), mime_type
 
 
 class Image(mcpkit.Image):

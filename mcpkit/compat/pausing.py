@@ -14,7 +14,8 @@ from typing import Any
 
 import anyio
 
-from mcpkit import CallNext, Context, Limits, Request, ToolError
+from mcpkit import CallNext, Context, DefinitionError, Limits, Request, ToolError
+from mcpkit.support.loop import asyncio_loop
 
 Ask = Callable[[Context[Any], str], Awaitable[Any]]
 
@@ -46,6 +47,10 @@ class Call:
 
     async def ask(self, question: Ask) -> tuple[Any, dict[str, Any]]:
         """The answer, and the response that held it."""
+        if asyncio_loop() is None:
+            raise DefinitionError(
+                "With mcpkit.compat, a question needs asyncio. Under trio, use mcpkit.Server."
+            )
         if self._task is None:  # The client takes no questions, as mcpkit will now say.
             return await question(self.ctx, "question"), {}
         if self._outcome is not None:
@@ -112,7 +117,7 @@ class WaitingRoom:
 
     async def run(self, ctx: Context[Any], work: Callable[[Call], Awaitable[Any]]) -> Any:
         """Start `work`, or go on with the run that this request brings an answer for."""
-        if not ctx.capabilities.keys() & {"elicitation", "sampling", "roots"}:
+        if not (ctx.capabilities.keys() & {"elicitation", "sampling", "roots"} and asyncio_loop()):
             return await work(Call(ctx))
         fresh = os.urandom(16).hex()
         # Sealed into the request state, which is good for this caller and this call alone.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from types import SimpleNamespace
@@ -12,6 +11,7 @@ from urllib.parse import urlencode
 import anyio
 
 from mcpkit import DefinitionError, HttpRequest, HttpResponse
+from mcpkit.support.calling import call_off_loop, is_async_callable
 
 if TYPE_CHECKING:
     from mcpkit.server.http import App
@@ -32,6 +32,7 @@ def route_handler(handler: Callable[..., Any]) -> Callable[[HttpRequest], Any]:
     """A handler of Starlette's requests as one of mcpkit's."""
     if not find_spec("starlette"):
         return handler
+    is_async = is_async_callable(handler)
 
     async def handle(request: HttpRequest) -> Any:
         from starlette.exceptions import HTTPException
@@ -45,10 +46,7 @@ def route_handler(handler: Callable[..., Any]) -> Callable[[HttpRequest], Any]:
 
         theirs = Request({**request.scope, "path_params": dict(request.path_params)}, receive)
         try:
-            if inspect.iscoroutinefunction(handler):
-                return await handler(theirs)
-            value = await anyio.to_thread.run_sync(handler, theirs, abandon_on_cancel=True)
-            return await value if inspect.isawaitable(value) else value
+            return await call_off_loop(handler, theirs, is_async=is_async)
         except HTTPException as error:
             return HttpResponse(str(error.detail), error.status_code, error.headers or ())
 
