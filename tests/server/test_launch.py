@@ -134,3 +134,9 @@ def test_a_program_goes_on_after_run_but_no_thread_delays_its_end(tmp_path, star
     command = [sys.executable, "-c", textwrap.dedent(source)]
     done = subprocess.run(command, input="", capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, "went on\n")
+
+
+def test_a_path_in_the_home_of_no_user_is_explained(project):
+    command = [*MCPKIT, "run", "~no-such-user/app.py"]
+    done = subprocess.run(command, input="", capture_output=True, text=True, timeout=60)
+    assert "app.py is not a file" in done.stderr

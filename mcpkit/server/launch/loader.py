@@ -20,8 +20,14 @@ from mcpkit.errors import DefinitionError
 from mcpkit.plugin.manager import plugins
 from mcpkit.server.functions.decorators import marked_in
 from mcpkit.server.server import Server, endpoint_of
+from mcpkit.support.files import absolute
 
 HTTP_TRANSPORTS = ("http", "sse")
+# The methods that take `auth=`, those of `mcpkit.compat` included.
+_WAYS_TO_START = (
+    *("asgi", "run", "serve", "http_app", "streamable_http_app", "sse_app"),
+    *("run_async", "run_http_async", "run_streamable_http_async", "run_sse_async"),
+)
 
 
 def run_file(target: str, transport: str = "stdio", **options: Any) -> None:
@@ -44,7 +50,7 @@ def find_target(target: str) -> Target:
     source, colon, name = target.rpartition(":")
     if not (colon and name.isidentifier()) or Path(target).is_file():
         source, name = target, ""
-    if (path := Path(source).expanduser().absolute()).is_file():
+    if (path := absolute(source)).is_file():
         return Target(source, path, name, is_module=False)
     if source.endswith(".py") or not all(part.isidentifier() for part in source.split(".")):
         raise DefinitionError(f"{source} is not a file. Give the path of a Python file.")
@@ -118,7 +124,7 @@ def _refuse_unseen_auth(path: Path, sees_servers: bool) -> None:
         if not isinstance(node, ast.Call):
             continue
         given = {keyword.arg: keyword.value for keyword in node.keywords}
-        starts = getattr(node.func, "attr", None) in ("asgi", "run", "serve")
+        starts = getattr(node.func, "attr", None) in _WAYS_TO_START
         hidden_server = not sees_servers and "http" in given
         if (starts and "auth" in given) or (hidden_server and "auth" in ast.unparse(given["http"])):
             raise DefinitionError(

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 from mcpkit.errors import ConfigError
 from mcpkit.plugin.hooks import hookimpl
 from mcpkit.server.stores.base import Store, StoreBackend
-from mcpkit.support.files import make_state_dir
+from mcpkit.support.files import absolute, make_state_dir
 
 _START = "sqlite:///"
 
@@ -25,7 +25,7 @@ class SqliteBackend(StoreBackend):
                 "A SQLite store's URL names a file and nothing else: "
                 "sqlite:///relative.db or sqlite:////absolute/path.db."
             )
-        return SqliteStore(Path(path).expanduser().absolute())
+        return SqliteStore(absolute(path))
 
 
 def private_url(*identity: object, folder: str | None = None) -> str:

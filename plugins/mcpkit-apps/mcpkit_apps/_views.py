@@ -8,7 +8,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
@@ -179,7 +179,7 @@ def _source(file: object, html: object, folder: Path) -> Path | str:
         raise DefinitionError('A view takes either a file, as in view("chart.html"), or html=.')
     if isinstance(file, str) and file.lstrip().startswith("<"):
         raise DefinitionError("That is a document, not a file's name. Write view(html=...).")
-    return (folder / Path(file).expanduser()).resolve()
+    return (folder / os.path.expanduser(file)).resolve()  # noqa: PTH111 - Path's can raise.
 
 
 def _default_uri(source: Path | str) -> str:
@@ -193,7 +193,7 @@ def _settings(
 ) -> dict[str, Any]:
     if not isinstance(csp, Csp | None):
         raise ValueError('its csp must be like Csp(connect=["https://example.com"])')
-    lists = {_CSP_KEYS[f.name]: _listed(getattr(csp or Csp(), f.name)) for f in fields(Csp)}
+    lists = {key: _listed(getattr(csp or Csp(), name)) for name, key in _CSP_KEYS.items()}
     every: dict[str, Any] = {
         "csp": {key: origins for key, origins in lists.items() if origins} or None,
         "permissions": {str(name): {} for name in _listed(permissions)} or None,

@@ -93,6 +93,7 @@ def test_an_unusable_file_is_refused_at_once(tmp_path, data, cause):
         ({"html": None}, "either a file"),
         ({"file": "cart.html"}, "either a file"),
         ({"html": None, "file": "lost.html"}, "lost.html: it cannot be read"),
+        ({"html": None, "file": "~lost.html"}, "lost.html: it cannot be read"),
         ({"html": None, "file": PAGE}, r"view\(html="),
         ({"uri": "https://a.test"}, "must be like 'ui://"),
         ({"uri": "ui://a/{id}"}, "must be like 'ui://"),

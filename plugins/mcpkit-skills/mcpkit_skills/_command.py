@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import sys
 from dataclasses import asdict
-from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,6 +15,8 @@ from mcpkit_skills._protocol import MAIN
 if TYPE_CHECKING:
     from mcpkit import Host
     from mcpkit_skills._entries import Skill
+
+_SUMMARY_LENGTH = 100
 
 
 @click.command("skills", short_help="List skills, or read one after verifying it.")
@@ -73,7 +74,9 @@ def _show_list(skills: list[Skill]) -> None:
     rows = [("SERVER", "NAME", "FILES", "URI", "DESCRIPTION")]
     for skill in skills:
         count = str(len(skill.files)) if skill.files else "dynamic"
-        summary = shorten(skill.description, 100, placeholder="…")
+        summary = " ".join(skill.description.split())
+        if len(summary) > _SUMMARY_LENGTH:  # Not at a word, since some languages have no spaces.
+            summary = summary[: _SUMMARY_LENGTH - 1] + "…"
         rows.append((skill.server, skill.name, count, skill.uri, summary))
     widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
     for row in rows:

@@ -42,7 +42,8 @@ class Shelf:
     """One skill's folder, or a folder with skills at any depth."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self._top = Path(os.path.abspath(Path(folder).expanduser()))  # noqa: PTH100 - Keeps links.
+        # Path's own methods would follow links, and raise for the `~name` of no user.
+        self._top = Path(os.path.abspath(os.path.expanduser(folder)))  # noqa: PTH100, PTH111
         self._real = Path(os.path.realpath(self._top))
         self._opened = 0
 

@@ -263,7 +263,9 @@ def cli(*words):
 
 
 def test_the_command_lists_and_reads_a_file_s_skills(shipped):
-    assert cli("docs.py").stdout.split()[5:9] == [b"docs", b"pdf", b"2", URI.encode()]
+    (shipped / "skills/pdf/SKILL.md").write_text(TEXT.replace("Fills forms.", "表" * 200), "utf-8")
+    row = cli("docs.py").stdout.decode().split()[5:]
+    assert row == ["docs", "pdf", "2", URI, "表" * 99 + "…"]
     assert cli("docs.py", "pdf", "ref/logo.bin").stdout == b"\0\xff"
 
 

@@ -181,8 +181,9 @@ def test_a_malformed_folder_is_refused(tmp_path, files, cause):
 
 
 def test_a_missing_or_repeated_folder_is_refused(tmp_path):
-    with pytest.raises(DefinitionError, match="not a folder"):
-        Skills(tmp_path / "none")
+    for missing in (tmp_path / "none", "~no-such-user/skills"):
+        with pytest.raises(DefinitionError, match="not a folder"):
+            Skills(missing)
     with pytest.raises(DefinitionError, match="another folder has skill://a"):
         Skills(write(tmp_path, {"a/SKILL.md": HEAD.format("a")}), tmp_path / "a")
 

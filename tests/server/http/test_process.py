@@ -143,7 +143,12 @@ def test_run_does_not_drop_the_auth_of_a_file_s_own_start(project, flags):
 
 @pytest.mark.parametrize(
     "start",
-    ["Server('s').run('http', auth=auth)", "Server('s', http={'auth': auth}).run('http')"],
+    [
+        "Server('s').run('http', auth=auth)",
+        "Server('s', http={'auth': auth}).run('http')",
+        "FastMCP().http_app(auth=auth)",
+        "asyncio.run(FastMCP().run_async('http', auth=auth))",
+    ],
 )
 def test_run_does_not_drop_the_auth_of_a_server_that_it_cannot_see(project, monkeypatch, start):
     monkeypatch.setattr(sys, "path", sys.path[:])

@@ -45,6 +45,7 @@ def test_a_file_of_another_format_is_refused_untouched(tmp_path, statement, prob
     [
         ("sqlite:///damaged.db", "move it away"),
         ("sqlite:///absent/s.db", "folder that exists"),
+        ("sqlite:///~no-such-user/s.db", "folder that exists"),
         ("sqlite://me:hunter2@host/s.db", "names a file"),
         ("sqlite:///:memory:", "names a file"),
         ("me:hunter2@host", "must be a URL"),
