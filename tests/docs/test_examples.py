@@ -29,6 +29,10 @@ def name(page):
 def test_examples_run(page, project):
     if name(page) == "docs/controls.md":
         program("bwrap", "bubblewrap")
+    run_examples(page, project, sys.executable)
+
+
+def run_examples(page, project, python):
     for _, language, title, indented in BLOCK.findall(page.read_text()):
         code = textwrap.dedent(indented)
         path = project / (title or "example_block.py")
@@ -39,7 +43,7 @@ def test_examples_run(page, project):
             run_name = path.stem if title else "__main__"
             load = f"import runpy; runpy.run_path({str(path)!r}, run_name={run_name!r})"
             done = subprocess.run(
-                [sys.executable, "-c", load], input="", capture_output=True, text=True, timeout=90
+                [python, "-c", load], input="", capture_output=True, text=True, timeout=90
             )
             assert done.returncode == 0, f"{code}\n{done.stderr}"
 
