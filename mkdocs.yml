@@ -4,6 +4,7 @@ site_description: A Python kit for both ends of the Model Context Protocol.
 docs_dir: build/pages
 site_dir: build/site
 use_directory_urls: false
+extra_css: [docs/site.css]
 
 theme:
   font: false
@@ -31,6 +32,7 @@ plugins:
           options:
             filters: public
             heading_level: 2
+            line_length: 80
             merge_init_into_class: true
             separate_signature: true
             show_bases: true
@@ -43,6 +45,7 @@ plugins:
 
 nav:
   - README.md
+  - docs/installing.md
   - Tutorials:
       - docs/tutorials/server.md
       - docs/tutorials/gateway.md
@@ -74,10 +77,12 @@ nav:
       - docs/controls.md
       - docs/oauth.md
       - docs/credentials.md
+      - System keyring: plugins/mcpkit-keyring/README.md
   - Build an agent:
       - docs/client.md
       - docs/host.md
       - docs/search.md
+      - Search by meaning: plugins/mcpkit-embeddings/README.md
       - Code mode: plugins/mcpkit-codemode/README.md
       - Frameworks: plugins/mcpkit-adapters/README.md
   - Extend mcpkit:

@@ -13,7 +13,8 @@ def sections(group, parent):
     for name in group.list_commands(parent):
         command = group.get_command(parent, name)
         context = click.Context(command, parent, name)
-        rows = [p.get_help_record(context) for p in command.params if "--debug" not in p.opts]
+        options = [p for p in command.params if isinstance(p, click.Option)]
+        rows = [p.get_help_record(context) for p in options if "--debug" not in p.opts]
         formatter = click.HelpFormatter(width=96)
         command.format_usage(context, formatter)
         command.format_help_text(context, formatter)

@@ -12,6 +12,7 @@ import pytest
 
 from tests.peers import ROOT
 from tests.server.stores.services import program
+from tests.test_public_surface import PACKAGES
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("plugins/*/README.md")])
 BLOCK = re.compile(r'^( *)```(\w*)(?: title="([^"]+)")?\n(.*?)^\1```', re.MULTILINE | re.DOTALL)
@@ -22,7 +23,7 @@ TUTORIALS = sorted(ROOT.glob("docs/tutorials/*.md"))
 
 
 def name(page):
-    return str(page.relative_to(ROOT))
+    return page.relative_to(ROOT).as_posix()
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text()], ids=name)
@@ -60,3 +61,10 @@ def test_links_resolve(page):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
+
+
+def test_the_site_has_every_page_and_every_public_package():
+    navigation = (ROOT / "mkdocs.yml").read_text()
+    assert [page for page in map(name, ROOT.glob("docs/**/*.md")) if page not in navigation] == []
+    reference = "".join(page.read_text() for page in ROOT.glob("docs/api/*.md"))
+    assert set(PACKAGES.split()) <= set(re.findall(r"^::: (.*)", reference, re.MULTILINE))
