@@ -1,3 +1,5 @@
+import datetime
+import ipaddress
 import json
 import ssl
 import sys
@@ -8,6 +10,9 @@ from pathlib import Path
 
 import anyio
 import psutil
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 
 def raw(manner="modern", delay=0):
@@ -125,6 +130,21 @@ def scripted(routes=None, *, modern=True, capabilities=None, certificate=None):
             yield server
         finally:
             server.shutdown()
+
+
+def self_signed(folder):
+    """A file with a certificate for 127.0.0.1, and its key."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string("CN=test")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    certificate = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
+    pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    file = folder / "authority.pem"
+    secret = key.private_bytes(pem, pkcs8, serialization.NoEncryption())
+    file.write_bytes(certificate.public_bytes(pem) + secret)
+    return file
 
 
 def in_turn(*steps):

@@ -1,14 +1,9 @@
-import datetime
-import ipaddress
 import logging
 import socket
 
 import anyio
 import httpx2
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from mcpkit import (
     AuthError,
@@ -20,7 +15,7 @@ from mcpkit import (
     TransportError,
 )
 from mcpkit.support.clock import paused
-from tests.client.helpers import eventually, in_turn, scripted
+from tests.client.helpers import eventually, in_turn, scripted, self_signed
 
 pytestmark = pytest.mark.anyio
 OK = {"content": [{"type": "text", "text": "ok"}]}
@@ -32,10 +27,12 @@ def ok(exchange):
 
 @pytest.mark.parametrize("modern", [True, False])
 async def test_giving_up_is_said_as_each_era_asks(modern):
-    with scripted({"tools/call": lambda x: (x.stream(), x.hold())}, modern=modern) as server:
+    begun = []
+    route = {"tools/call": lambda x: (x.stream(), begun.append(x), x.hold())}
+    with scripted(route, modern=modern) as server:
         async with Client(server.url) as client, anyio.create_task_group() as group:
             group.start_soon(client.call_tool, "slow")
-            await eventually(lambda: server.got("tools/call"))
+            await eventually(lambda: begun)
             group.cancel_scope.cancel()
         await eventually(lambda: server.hung_up)
         assert len(server.got("notifications/cancelled")) == (0 if modern else 1)
@@ -203,16 +200,7 @@ async def test_a_login_stops_the_clock_and_its_errors_come_through():
 
 
 async def test_a_private_authority_is_trusted_only_when_named(tmp_path, monkeypatch):
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=test")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
-    pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-    file = tmp_path / "authority.pem"
-    secret = key.private_bytes(pem, pkcs8, serialization.NoEncryption())
-    file.write_bytes(certificate.public_bytes(pem) + secret)
+    file = self_signed(tmp_path)
     with scripted(certificate=file) as server:
         with pytest.raises(TransportError, match="verify=FILE"):
             await Client(server.url).connect()

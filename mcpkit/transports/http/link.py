@@ -21,6 +21,7 @@ from mcpkit.support.proxies import Routes
 from mcpkit.support.text import printable, quoted, shorten
 from mcpkit.transports.config import ServerConfig
 from mcpkit.transports.connection import ConnectOptions, oversized, undelivered
+from mcpkit.transports.http.pool import Pool
 
 MAX_REDIRECTS = 5
 MAX_ERROR_BYTES = 64 * 1024
@@ -31,6 +32,11 @@ IDLE_SECONDS = 300.0
 _KEY_LENGTH = 12
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
+_USUAL_HEADERS = {
+    "Accept": "*/*",
+    "Accept-Encoding": "identity",
+    "User-Agent": f"mcpkit/{__version__}",
+}
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 _ADVICE = {
     401: " Log in, or check the token.",
@@ -67,8 +73,8 @@ class Link:
         port = self.url.port or 0
         if self.url.scheme not in ("http", "https") or not self.url.host or not 0 <= port < 65536:
             raise blame(label, ConfigError('needs a "url" such as https://example.com/mcp.'))
-        headers = {"User-Agent": f"mcpkit/{__version__}", "Accept-Encoding": "identity"}
-        self._headers = httpx2.Headers(headers)
+        host = httpx2.Request("GET", self.url).headers["Host"]
+        self._headers = _by_name({"Host": host, **_USUAL_HEADERS})
         self._auth = options.auth
         given = dict(config.headers)
         if isinstance(self._auth, str):
@@ -82,25 +88,22 @@ class Link:
             if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(str(value).strip())):
                 text = f"header {quoted(name)} must be one line of ASCII."
                 raise blame(f"{label}:", ConfigError(text))
-            self._headers[name] = str(value).strip()
+            self._headers |= _by_name({name: str(value).strip()})
         whole = [str(value).strip() for value in given.values()]
         self._given = [*whole, *(value.rpartition(" ")[2] for value in whole)]
         if self.url.userinfo:
             if self._auth is None and "authorization" not in self._headers:
                 self._auth = httpx2.BasicAuth(self.url.username, self.url.password)
             self.url = self.url.copy_with(userinfo=b"")
+        self._address = str(self.url)
         try:
             self._network: dict[str, Any] = {
                 "verify": trust(options.verify),
                 "proxy": options.proxy,
             }
-            # Idle connections go before a typical server drops them, at five seconds.
-            limits = httpx2.Limits(
-                max_connections=None, max_keepalive_connections=20, keepalive_expiry=4
-            )
             self._http = httpx2.AsyncClient(
-                transport=Routes(**self._network, limits=limits),
-                # The client's own timers bound the wait for replies.
+                transport=Routes(**self._network, pool=Pool),
+                # For an auth's own requests. The client's timers bound the wait for replies.
                 timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             )
         except (OSError, ImportError) as error:
@@ -135,19 +138,17 @@ class Link:
 
         A `lasting` one has no timer of the client's, and so is subject to IDLE_SECONDS.
         """
-        url = url or self.url
+        url, silence = url or self.url, IDLE_SECONDS if lasting else None
         try:
-            merged = self._headers.copy()
-            merged.update(headers)
             for _ in range(MAX_REDIRECTS + 1):
-                request = self._http.build_request(method, url, headers=merged, content=body)
-                if lasting:
-                    request.extensions["timeout"]["read"] = IDLE_SECONDS
-                # These three are for OAuth.
-                request.extensions["mcpkit.network"] = self._network
-                request.extensions["mcpkit.server"] = str(self.url)
-                if not login:
-                    request.extensions["mcpkit.no_login"] = True
+                request = self._request(method, url, headers, body)
+                request.extensions = {
+                    "timeout": {"connect": CONNECT_SECONDS, "read": silence},
+                    # These three are for OAuth.
+                    "mcpkit.network": self._network,
+                    "mcpkit.server": self._address,
+                    "mcpkit.no_login": not login,
+                }
                 response = await self._http.send(request, auth=self._auth, stream=True)
                 try:
                     if response.status_code not in (307, 308) or "location" not in response.headers:
@@ -155,13 +156,30 @@ class Link:
                         return
                     url = self.resolve(response.headers["location"], url)
                 finally:
-                    with anyio.CancelScope(shield=True):
-                        await response.aclose()
+                    if not response.is_closed:
+                        with anyio.CancelScope(shield=True):
+                            await response.aclose()
             raise blame(self._label, HttpError("redirects in a loop. Check the URL.", 307))
         except McpkitError:
             raise
         except Exception as error:
             raise self._translate(sole_error(error)) from None
+
+    def _request(
+        self, method: str, url: httpx2.URL, headers: Mapping[str, Any], body: bytes | None
+    ) -> httpx2.Request:
+        """`build_request` would take four times as long, over headers that are known already."""
+        if body is not None:
+            headers = {**headers, "Content-Length": str(len(body))}
+        request = httpx2.Request(
+            method,
+            url,
+            headers=list((self._headers | _by_name(headers)).values()),
+            cookies=self._http.cookies,
+            stream=httpx2.ByteStream(body or b""),
+        )
+        request.read()  # An auth that signs requests looks at their `content`.
+        return request
 
     def _translate(self, error: BaseException) -> McpkitError:
         if isinstance(error, McpkitError):
@@ -228,6 +246,11 @@ class Link:
 
     async def close(self) -> None:
         await self._http.aclose()
+
+
+def _by_name(headers: Mapping[str, Any]) -> dict[str, tuple[str, Any]]:
+    """Keyed in lower case, so that a header replaces another however each is spelt."""
+    return {name.lower(): (name, value) for name, value in headers.items()}
 
 
 def _gist(body: str) -> str:
