@@ -31,18 +31,19 @@ MAX_OUTPUT_BYTES = 1024 * 1024
 
 
 class Commands:
-    """Runs each `!command` once for all the servers that share it. Failures are not kept."""
+    """Runs each `!command` once for all the servers of a folder. Failures are not kept."""
 
     def __init__(self) -> None:
-        self._locks: dict[str, anyio.Lock] = {}
-        self._outputs: dict[str, str] = {}
+        self._locks: dict[tuple[str, str | None], anyio.Lock] = {}
+        self._outputs: dict[tuple[str, str | None], str] = {}
 
     async def output(self, command: str, folder: str | None, refused: str | None = None) -> str:
         """It runs again if its last output is the one that a server has `refused`."""
-        async with self._locks.setdefault(command, anyio.Lock()):
-            if self._outputs.get(command) in (None, refused):
-                self._outputs[command] = await _run(command, folder)
-            return self._outputs[command]
+        key = command, folder
+        async with self._locks.setdefault(key, anyio.Lock()):
+            if self._outputs.get(key) in (None, refused):
+                self._outputs[key] = await _run(command, folder)
+            return self._outputs[key]
 
 
 async def _run(command: str, folder: str | None) -> str:

@@ -72,6 +72,18 @@ async def test_values_are_commands_then_variable_names_then_literal(home, tmp_pa
 
 
 @pytest.mark.needs("sh")
+async def test_one_command_in_two_folders_gives_each_server_its_own_secret(project):
+    (project / ".git").mkdir(exist_ok=True)
+    folders = {"outer": project, "inner": project / "package"}
+    for name, folder in folders.items():
+        configure(folder / ".mcpkit/mcp.json", {name: with_env(tiny(), KEY="!cat key.txt")})
+        (folder / "key.txt").write_text(f"key-of-{name}")
+    async with Host.discover(folders["inner"], trust_all=True) as host:
+        keys = [(await child_env(host, name))["KEY"] for name in folders]
+    assert keys == ["key-of-outer", "key-of-inner"]
+
+
+@pytest.mark.needs("sh")
 async def test_a_placeholder_in_a_command_is_text_in_any_quotes(home, project, monkeypatch):
     monkeypatch.setenv("ODD", odd := "a$$b'c\"d`touch ran`;$(touch ran)\\")
     monkeypatch.setenv("WORDS", "printf %s")
