@@ -50,36 +50,36 @@ def checked(source: ToolSource) -> ToolSource:
     return source
 
 
-async def offers(source: ToolSource) -> dict[str, Offer]:
-    """By name, what a model may be offered now."""
+async def offers(source: ToolSource, only: str | None = None) -> dict[str, Offer]:
+    """By name, what a model may be offered now. A call needs `only` the tool that it names."""
     if isinstance(source, Client):
-        return _offers(await client_tools(source), may_block=False)
+        return _offers(await client_tools(source), only, may_block=False)
     if isinstance(source, Host):
         if not source.servers:
             await source.wait()  # Raises if it is not open, which would look like having no tools.
-        return _offers(source.tools, may_block=False)
-    found: dict[str, Offer] = await _in_thread(offers_blocking, source)
+        return _offers(source.tools, only, may_block=False)
+    found: dict[str, Offer] = await _in_thread(offers_blocking, source, only)
     return found
 
 
-def offers_blocking(source: ToolSource) -> dict[str, Offer]:
+def offers_blocking(source: ToolSource, only: str | None = None) -> dict[str, Offer]:
     if isinstance(source, Host | Client):
         raise _needs_await()
     if isinstance(source, SyncHost):
         if not source.servers:
             source.wait()
-        return _offers(source.tools, may_block=True)
-    tools = client_tools(source) if isinstance(source, SyncClient) else Tools(source)
-    return _offers(tools, may_block=True)
+        return _offers(source.tools, only, may_block=True)
+    tools = client_tools(source) if isinstance(source, SyncClient) else source
+    return _offers(tools, only, may_block=True)
 
 
-def _offers(tools: Tools, may_block: bool) -> dict[str, Offer]:
-    named = {tool.name: tool for tool in tools}
+def _offers(tools: Sequence[HostTool], only: str | None, may_block: bool) -> dict[str, Offer]:
+    named = {tool.name: tool for tool in tools if only in (None, tool.name)}
     return {
         one["name"]: Offer(
             named[one["name"]], one.get("description", ""), one["input_schema"], may_block
         )
-        for one in tools.export("anthropic")
+        for one in Tools(named.values()).export("anthropic")
     }
 
 

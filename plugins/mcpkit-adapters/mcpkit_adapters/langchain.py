@@ -106,14 +106,16 @@ class ToolsMiddleware(AgentMiddleware[Any, Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
     ) -> Any:
         """Supply the tool that the model named, if the agent has none of that name."""
-        return handler(request if request.tool else _using(request, offers_blocking(self._source)))
+        if not request.tool:
+            request = _using(request, offers_blocking(self._source, request.tool_call["name"]))
+        return handler(request)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
         """Supply the tool that the model named, if the agent has none of that name."""
         if not request.tool:
-            request = _using(request, await offers(self._source))
+            request = _using(request, await offers(self._source, request.tool_call["name"]))
         return await handler(request)
 
 

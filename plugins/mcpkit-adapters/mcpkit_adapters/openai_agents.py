@@ -52,7 +52,7 @@ class ToolServer(MCPServer):
         self, tool_name: str, arguments: dict[str, Any] | None, meta: dict[str, Any] | None = None
     ) -> CallToolResult:
         """Run a tool. A failure is a result, which the model is shown."""
-        if not (offer := (await offers(self._source)).get(tool_name)):
+        if not (offer := (await offers(self._source, tool_name)).get(tool_name)):
             gone = {"type": "text", "text": f"Error: The tool {tool_name} is no longer on offer."}
             return CallToolResult.model_validate({"content": [gone], "isError": True})
         result = await offer.call(arguments, meta=meta)

@@ -66,7 +66,7 @@ class Toolset(AbstractToolset[Any]):
             ToolFailed: The call failed, which the model is then told.
         """
         # A wrapping toolset may have built `tool` anew.
-        offer = getattr(tool, "offer", None) or (await offers(self._source)).get(name)
+        offer = getattr(tool, "offer", None) or (await offers(self._source, name)).get(name)
         if offer is None:
             raise ToolFailed(f"The tool {name} is no longer on offer.")
         result = await offer.call(tool_args)
