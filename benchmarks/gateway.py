@@ -21,6 +21,7 @@ import mcpkit
 
 CALLS = 200
 ROUNDS = 7
+QUIET_PEER = {"FASTMCP_LOG_LEVEL": "ERROR", "FASTMCP_CHECK_FOR_UPDATES": "off"}
 GOAL = 1 / 3
 ERAS = ("modern", "legacy")
 
@@ -83,7 +84,7 @@ def measure() -> dict[str, dict[str, float]]:
     """By the client's era, in seconds: the "direct" call, and what "mcpkit" and "fastmcp" add."""
     with (
         tempfile.TemporaryDirectory() as folder,
-        patch.dict(os.environ, MCPKIT_HOME=folder, FASTMCP_LOG_LEVEL="ERROR"),
+        patch.dict(os.environ, QUIET_PEER, MCPKIT_HOME=folder),
     ):
         entry = {"command": sys.executable, "args": [__file__, "serve"]}
         (config := Path(folder, "mcp.json")).write_text(

@@ -23,6 +23,7 @@ import mcpkit
 TOOLS = 20
 MANY, FEW = 50, 10
 ROUNDS = 3
+QUIET_PEER = {"FASTMCP_LOG_LEVEL": "ERROR", "FASTMCP_CHECK_FOR_UPDATES": "off"}
 GOAL = 0.1
 
 
@@ -89,7 +90,7 @@ def measure() -> dict[str, float]:
     """Seconds: "cold" and "warm" for 50 servers, and "mcpkit" and "fastmcp" for 10, both cold."""
     with (
         tempfile.TemporaryDirectory() as folder,
-        patch.dict(os.environ, MCPKIT_HOME=folder, FASTMCP_LOG_LEVEL="ERROR"),
+        patch.dict(os.environ, QUIET_PEER, MCPKIT_HOME=folder),
     ):
         return anyio.run(_measure, Path(folder))
 
