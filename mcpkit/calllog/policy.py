@@ -31,12 +31,12 @@ def chosen_log() -> list[Policy]:
     """The log as `MCPKIT_LOG` asks for it; nothing if that is "off".
 
     Raises:
-        ConfigError: It has another word than that, or those for what to keep.
+        ConfigError: The variable has an unknown word.
     """
     words = set(os.environ.get(VARIABLE, "").lower().replace(",", " ").split())
     if words == {"off"}:
         return []
-    for word in sorted(words - {*_DETAILS}):
+    if word := min(words - {*_DETAILS}, default=""):
         raise ConfigError(
             f"{VARIABLE} has {quoted(word)}. Set it to off, or to any of {', '.join(_DETAILS)}."
             + suggestion(word, _DETAILS)

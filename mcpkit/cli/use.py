@@ -24,7 +24,7 @@ from mcpkit.host import Host, HostTool, Tools
 from mcpkit.host.commands import attributed, count
 from mcpkit.host.host import fleet_of
 from mcpkit.host.link import Link
-from mcpkit.host.offers import find_prompt, find_resource
+from mcpkit.host.lookup import find_prompt, find_resource
 from mcpkit.host.results import describe
 from mcpkit.protocol.messages import Json, optional
 from mcpkit.search.finding import chosen_ranker

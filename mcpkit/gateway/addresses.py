@@ -10,8 +10,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Mapping
 
+from mcpkit.host.lookup import matches
 from mcpkit.host.naming import digest
-from mcpkit.host.offers import matches
 from mcpkit.protocol.messages import Json
 
 MAX_REMEMBERED_LINKS = 10_000

@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Protocol
-
 from mcpkit.gateway.held import binding
 from mcpkit.host.approval import ELICIT, Ask
 from mcpkit.protocol.messages import Json, optional
 from mcpkit.server.core.request import Request
+from mcpkit.server.endpoint import ServerEndpoint
 from mcpkit.server.functions.questions import supports
 
 _PREFIX = "approval."
 _KEY = "mcpkit-approval"
-
-
-class Sealer(Protocol):
-    def seal(self, state: Json, binding: bytes) -> str: ...
-
-    def open(self, token: str, binding: bytes) -> Json: ...
 
 
 class UnansweredError(Exception):
@@ -37,12 +29,12 @@ class Approval:
         resumed: Whether the call was approved and begun earlier, which its state has to prove.
     """
 
-    def __init__(self, request: Request, sealer: Callable[[], Sealer]) -> None:
-        self._request, self._sealer = request, sealer
+    def __init__(self, request: Request, endpoint: ServerEndpoint) -> None:
+        self._request, self._endpoint = request, endpoint
         self._answer: Json | None = None
         params = request.params
         if isinstance(state := params.get("requestState"), str) and state.startswith(_PREFIX):
-            sealer().open(state.removeprefix(_PREFIX), self._binding())
+            endpoint.sealer.open(state.removeprefix(_PREFIX), self._binding())
             self._answer = optional(optional(params, "inputResponses", dict) or {}, _KEY, dict)
             del params["requestState"]
             params.pop("inputResponses", None)
@@ -60,7 +52,7 @@ class Approval:
             {
                 "resultType": "input_required",
                 "inputRequests": {_KEY: {"method": ELICIT, "params": params}},
-                "requestState": _PREFIX + self._sealer().seal({}, self._binding()),
+                "requestState": _PREFIX + self._endpoint.sealer.seal({}, self._binding()),
             }
         )
 

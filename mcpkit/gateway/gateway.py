@@ -27,12 +27,11 @@ from mcpkit.gateway.strict import sound_block
 from mcpkit.host.fleet import Fleet
 from mcpkit.host.link import Link
 from mcpkit.host.naming import unused
-from mcpkit.host.tools import HostTool
+from mcpkit.host.tools import HostTool, search_text
 from mcpkit.host.watch import follow_config
 from mcpkit.protocol.apps import for_model, implies_views, shows_views
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.names import INVALID_PARAMS, TASKS_EXTENSION
-from mcpkit.search.finding import tool_text
 from mcpkit.search.ranker import ToolText
 from mcpkit.server.core.extension import Extension
 from mcpkit.server.core.limits import Limits
@@ -68,8 +67,9 @@ class Gateway(Source, Extension):
         options["extensions"] = [self, *options.get("extensions", ())]
         self.server = Server(**{"cache_scope": "private", **options})
         self._fleet, self._search = fleet, search
-        self._relay = Relay(endpoint_of(self.server), fleet.link, lambda: fleet.guarded)
-        access = endpoint_of(self.server).access
+        self._endpoint = endpoint_of(self.server)
+        self._relay = Relay(self._endpoint, fleet.link, lambda: fleet.guarded)
+        access = self._endpoint.access
         self._offerings = Offerings(
             fleet, self._relay, self._passages, self._publish, self.resource_updated, access
         )
@@ -104,7 +104,7 @@ class Gateway(Source, Extension):
 
     async def _await_instructions(self) -> None:
         with anyio.move_on_after(self._began + GREETING_SECONDS - monotonic()):
-            while self._is_starting(live=False):
+            while self._fleet.starting(cached_too=False):
                 await self._fleet.moved.wait()
 
     def methods(self) -> Mapping[str, Callable[[Request], Awaitable[Json]]]:
@@ -209,23 +209,19 @@ class Gateway(Source, Extension):
         name = link.offer.name_of(tool) if link.offer.listed else f"mcp_{server}_{tool}"
         return unused(name, self._fleet.tools)
 
-    def _is_starting(self, live: bool) -> bool:
-        starting = (one for one in self._fleet.links.values() if one.state == "connecting")
-        return any(live or link.tools is None for link in starting)
-
     async def _settle(self, live: bool, patient: bool = True) -> None:
         """Wait for the first start of the servers; unless `live`, not for those in the cache."""
         self._start()
         assert self._starters
         limit = self._began + (FIRST_LIST_SECONDS if patient else 0)
-        while self._is_starting(live) and not (self._starters.done and monotonic() > limit):
+        while self._fleet.starting(live) and not (self._starters.done and monotonic() > limit):
             with anyio.move_on_after(0.1):
                 await self._fleet.moved.wait()
 
     def _search_text(self, definition: Json) -> ToolText | None:
         """A tool as its own server wrote it. The gateway's own tools stay in the list."""
         tool = self._fleet.tools.get(definition["name"])
-        return tool_text(tool.raw, tool.server) if tool else None
+        return search_text(tool) if tool else None
 
     async def refresh(self, request: Request) -> None:
         self._meet(request)
@@ -277,7 +273,7 @@ class Gateway(Source, Extension):
             tool, link = await self._fleet.find(name)
             if not (shows_views(request.capabilities) or for_model(tool.raw)):
                 raise invalid_params(f"{name} is only for views, which this client does not show.")
-            yes = Approval(request, lambda: self._relay.sealer)
+            yes = Approval(request, self._endpoint)
             result = await self._fleet.run(tool, link, arguments, send, yes.ask, yes.resumed)
         except UnansweredError as question:
             return question.result

@@ -46,9 +46,10 @@ def client_capabilities(options: dict[str, Any], passages: Passages, sole: Reque
 def instructions(own: str | None, fleet: Fleet) -> str:
     """The gateway's own, then each server's as the policies leave them."""
     parts = [own] if own else []
+    first_tools = {tool.server: tool for tool in reversed(fleet.offered)}
     for name, link in fleet.links.items():
         if text := (link.instructions or "").strip():
-            tool = next((one for one in fleet.offered if one.server == name), None)
+            tool = first_tools.get(name)
             example = f'\nIts tool "{tool.tool}" is "{tool.name}" here, and so on.' if tool else ""
             parts.append(f"# {link.label}{example}\n\n{text}")
     return "\n\n".join(parts)

@@ -77,10 +77,6 @@ class Relay:
         """Answer a server's question that names no call."""
         return (self.sole or self.held).stray(link, method, params)
 
-    @property
-    def sealer(self) -> Sealer:
-        return self._endpoint.sealer
-
     async def connected(self, link: Link) -> Link:
         try:
             await link.ready()

@@ -38,7 +38,7 @@ async def launch_for(link: L, shared: Shared[L]) -> ServerConfig:
     env = {**config.env, **(shared.identity.env if shared.serving else {})}
     config = replace(config, name=link.offer.name, env=env, inherit_env=inherit)
     config = shared.policies.launch(link.offer, config)
-    if shared.connector and config.transport == "stdio" and config.sandbox is None:
+    if shared.connector and config.transport == "stdio":
         connector = {CONNECTOR: partial(shared.connector, link, config)}
         config = replace(config, options={**config.options, **connector})
     return config

@@ -152,14 +152,16 @@ class Fleet:
             return old
         return Link(name, source, self.shared, wanted)
 
+    def _namer_for(self, servers: Iterable[str]) -> Namer:
+        return Namer(servers, self.options.get("keep_digits", False))
+
     async def _load(self, sources: Mapping[str, Source], renew: Container[str] = ()) -> list[Link]:
         old = self.links
         self.links = {
             name: self._link_for(name, source, None if name in renew else old.get(name))
             for name, source in sources.items()
         }
-        usable = [name for name, link in self.links.items() if link.usable]
-        namer = Namer(usable, self.options.get("keep_digits", False))
+        namer = self._namer_for(name for name, link in self.links.items() if link.usable)
         if namer != self.namer:
             self.shared.namer, self._named = namer, {name: ([], []) for name in self._named}
         for name, link in self.links.items():
@@ -233,16 +235,15 @@ class Fleet:
             raise ConfigError(f'Server "{name}" is not configured.{cure}')
         return self.links[name]
 
-    async def await_starters(self, cached_too: bool = False) -> None:
-        """Wait for the servers that are starting, with the host's own patience."""
-        await self.wait_for_starters(self.options["patience"], cached_too=cached_too)
+    def starting(self, cached_too: bool) -> int:
+        """How many servers are connecting; unless `cached_too`, only those with no tools yet."""
+        connecting = [link for link in self.links.values() if link.state == "connecting"]
+        return sum(cached_too or link.tools is None for link in connecting)
 
-    async def wait_for_starters(self, patience: float, *, cached_too: bool = False) -> None:
-        def remaining() -> int:
-            starting = [link for link in self.links.values() if link.state == "connecting"]
-            return sum(cached_too or link.tools is None for link in starting)
-
-        await wait_for_starters(remaining, lambda: self.moved, patience)
+    async def await_starters(self, cached_too: bool = False, patience: float | None = None) -> None:
+        """Wait for the servers that are `starting`, by default with the host's own patience."""
+        patience = self.options["patience"] if patience is None else patience
+        await wait_for_starters(lambda: self.starting(cached_too), lambda: self.moved, patience)
 
     async def find(self, name: str) -> tuple[HostTool, Link]:
         """A tool as its server defines it now. Only servers that could offer it are started."""
@@ -282,12 +283,9 @@ class Fleet:
 
     def refuse_unusable(self, name: str) -> None:
         """Say why, if a name belongs to a server that may not start."""
-        for link in map(
-            self.link,
-            Namer(self.links, self.options.get("keep_digits", False)).candidates(name)[:1],
-        ):
-            if not link.usable:
-                raise ConfigError(str(link.error))
+        owners = self._namer_for(self.links).candidates(name)
+        if owners and not (link := self.links[owners[0]]).usable:
+            raise ConfigError(str(link.error))
 
     def has_replaced(self, link: Link) -> bool:
         """Whether an edit has put another in its place, which should get its unsent calls."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack, cast
@@ -24,11 +23,11 @@ from mcpkit.host.fleet import Fleet
 from mcpkit.host.identity import Identity, config_mark
 from mcpkit.host.link import Link
 from mcpkit.host.options import HostOptions, checked_options
-from mcpkit.host.results import CallResult, HostTask, capped, display_text
+from mcpkit.host.results import CallResult, HostTask, call_result
 from mcpkit.host.sources import Servers, Sources, by_name
 from mcpkit.host.startup import PATIENCE_SECONDS
 from mcpkit.host.states import ServerStatus
-from mcpkit.host.tools import HostTool, Tools, arguments_for_server
+from mcpkit.host.tools import Arguments, HostTool, Tools, arguments_for_server
 from mcpkit.host.views import View, read_view
 from mcpkit.protocol.apps import for_model, for_views
 from mcpkit.protocol.arguments import parsed_arguments
@@ -39,8 +38,6 @@ from mcpkit.support.text import printable, quoted
 
 if TYPE_CHECKING:
     from mcpkit.server import Server, ToolSearch
-
-Arguments = Mapping[str, Any] | str | None
 
 
 class Host:
@@ -330,7 +327,11 @@ class Host:
             **options: For this call alone: `timeout`, `max_timeout`, `on_progress`, `on_log`,
                 `on_elicit`, `on_sample`, `on_input`, `meta` and `refresh`. `Client.call_tool`
                 explains them.
+
+        Raises:
+            McpkitError: The host is not open.
         """
+        self._fleet.require_open()
         for one in self._fleet.tools.values():
             if (one.server, one.tool) == (view.server, tool):
                 result = await self._run(one.name, arguments, options, wait=True, by_view=True)
@@ -405,7 +406,7 @@ class Host:
                 if error.may_have_arrived or not self._fleet.has_replaced(link):
                     raise
                 return await self._run(name, arguments, options, wait=wait, by_view=by_view)
-            if raw.get("resultType") == "task":
+            if not wait and raw.get("resultType") == "task":
                 return _task(name, link, raw)
         except McpkitError as error:
             await anyio.lowlevel.checkpoint()
@@ -413,28 +414,11 @@ class Host:
         return self._result(tool, link, tool_result(raw, link.label))
 
     def _result(self, tool: HostTool, link: Link, done: ToolResult) -> CallResult:
-        whole = display_text(done)
-        if done.is_error:
-            whole = f"Error: {link.secrets.redactor.text(whole)}"
-        return CallResult(
-            is_error=done.is_error,
-            content=done.content,
-            structured_content=done.structured_content,
-            raw=done.raw,
-            **self._common(tool.name, tool, whole),
-        )
+        limit = self._options.get("max_result_chars")
+        return call_result(tool.name, tool, done, limit, link.secrets.redactor.text)
 
     def _failure(self, name: str, tool: HostTool | None, error: McpkitError) -> CallResult:
-        text = f"{'Error' if isinstance(error, ToolError) else 'MCP error'}: {error}"
-        return CallResult(is_error=True, error=error, **self._common(name, tool, text))
-
-    def _common(self, name: str, tool: HostTool | None, whole: str) -> dict[str, Any]:
-        """The fields of a `CallResult` that a failure has too."""
-        text = capped(whole, self._options.get("max_result_chars"))
-        fields = {"name": name, "text": text, "truncated": text is not whole}
-        if tool:
-            fields |= {"server": tool.server, "tool": tool.tool, "provider": tool.provider}
-        return fields
+        return call_result(name, tool, error, self._options.get("max_result_chars"))
 
 
 async def _send(link: Link, tool: str, wait: bool, options: CallOptions, arguments: Json) -> Json:

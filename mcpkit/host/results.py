@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from mcpkit.errors import McpkitError
+from mcpkit.errors import McpkitError, ToolError
 from mcpkit.host import formats
+from mcpkit.host.tools import HostTool
 from mcpkit.protocol.content import (
     Content,
     EmbeddedResource,
@@ -83,6 +84,34 @@ class HostTask:
     message: str | None = None
 
 
+def call_result(
+    name: str,
+    tool: HostTool | None,
+    outcome: ToolResult | McpkitError,
+    limit: int | None = None,
+    redact: Callable[[str], str] = str,
+) -> CallResult:
+    """What a call of `name` came to. `redact` cleans the text of a tool's own failure."""
+    if isinstance(outcome, McpkitError):
+        kind = "Error" if isinstance(outcome, ToolError) else "MCP error"
+        result = CallResult(text=f"{kind}: {outcome}", is_error=True, name=name, error=outcome)
+    else:
+        text = display_text(outcome)
+        result = CallResult(
+            text=f"Error: {redact(text)}" if outcome.is_error else text,
+            is_error=outcome.is_error,
+            name=name,
+            content=outcome.content,
+            structured_content=outcome.structured_content,
+            raw=outcome.raw,
+        )
+    if (shown := capped(result.text, limit)) is not result.text:
+        result.text, result.truncated = shown, True
+    if tool:
+        result.server, result.tool, result.provider = tool.server, tool.tool, tool.provider
+    return result
+
+
 def describe(block: Content | ResourceContents) -> str:
     if isinstance(block, Text):
         return block.text
@@ -97,12 +126,8 @@ def describe(block: Content | ResourceContents) -> str:
     return f"[{block.type.title()}: {block.mime_type}, {len(block.data):,} bytes]"
 
 
-def flatten(content: Iterable[Content]) -> str:
-    return "\n\n".join(map(describe, content))
-
-
 def display_text(result: ToolResult) -> str:
-    text = flatten(result.content)
+    text = "\n\n".join(map(describe, result.content))
     if not text and result.structured_content is not None:
         return json.dumps(result.structured_content, ensure_ascii=False)
     return text

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, overload
 
 from mcpkit.client import Client, SyncClient, Tool
-from mcpkit.errors import McpkitError, ToolError
+from mcpkit.errors import McpkitError
 from mcpkit.host.naming import MAX_LENGTH, unused
-from mcpkit.host.results import CallResult, display_text
-from mcpkit.host.tools import HostTool, Tools, arguments_for_server
+from mcpkit.host.results import CallResult, call_result
+from mcpkit.host.tools import Arguments, HostTool, Tools, arguments_for_server
 from mcpkit.protocol.apps import for_model
 from mcpkit.protocol.arguments import parsed_arguments
-from mcpkit.protocol.content import ToolResult
-
-Arguments = Mapping[str, Any] | str | None
 
 
 @overload
@@ -61,9 +58,9 @@ def _offered(client: Client | SyncClient, listed: list[Tool], call: Callable[...
 async def _call(client: Client, tool: HostTool, arguments: Arguments, **options: Any) -> CallResult:
     try:
         values = arguments_for_server(tool, parsed_arguments(arguments))
-        return _result(tool, await client.call_tool(tool.tool, values, **options))
+        return call_result(tool.name, tool, await client.call_tool(tool.tool, values, **options))
     except McpkitError as error:
-        return _result(tool, error)
+        return call_result(tool.name, tool, error)
 
 
 def _call_blocking(
@@ -71,20 +68,6 @@ def _call_blocking(
 ) -> CallResult:
     try:
         values = arguments_for_server(tool, parsed_arguments(arguments))
-        return _result(tool, client.call_tool(tool.tool, values, **options))
+        return call_result(tool.name, tool, client.call_tool(tool.tool, values, **options))
     except McpkitError as error:
-        return _result(tool, error)
-
-
-def _result(tool: HostTool, done: ToolResult | McpkitError) -> CallResult:
-    result = partial(CallResult, name=tool.name, server=tool.server, tool=tool.tool)
-    if isinstance(done, McpkitError):
-        kind = "Error" if isinstance(done, ToolError) else "MCP error"
-        return result(text=f"{kind}: {done}", is_error=True, error=done)
-    return result(
-        text="Error: " * done.is_error + display_text(done),
-        is_error=done.is_error,
-        content=done.content,
-        structured_content=done.structured_content,
-        raw=done.raw,
-    )
+        return call_result(tool.name, tool, error)

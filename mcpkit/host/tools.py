@@ -16,6 +16,9 @@ from mcpkit.protocol.schemas import Place
 from mcpkit.search.finding import Candidate, find, find_async, tool_text
 from mcpkit.search.ranker import Ranker, ToolText
 
+# As a model gives them: a mapping, or JSON text.
+Arguments = Mapping[str, Any] | str | None
+
 
 def estimate_tokens(name: str, description: str | None, schema: Json) -> int:
     """Roughly what a definition costs a model, at four characters a token."""
@@ -66,7 +69,7 @@ class HostTool:
         real_names = {alias: name for name, alias in aliases(self._schema).items()}
         return Place(self._schema), real_names
 
-    def __call__(self, arguments: Mapping[str, Any] | str | None = None, **options: Any) -> Any:
+    def __call__(self, arguments: Arguments = None, **options: Any) -> Any:
         """The host's `call`: awaitable from a `Host`, and blocking from a `SyncHost`."""
         return self._call(self.name, arguments, **options)
 
@@ -83,7 +86,8 @@ def arguments_for_server(tool: HostTool, arguments: Json) -> Json:
     return restored
 
 
-def _text_of(tool: HostTool) -> ToolText | None:
+def search_text(tool: HostTool) -> ToolText | None:
+    """What a search reads of a tool, worked out once. None if it is only for views."""
     return tool._text  # noqa: SLF001
 
 
@@ -146,4 +150,4 @@ class Tools(list[HostTool]):
         return Tools(await find_async(self._candidates(), query, limit, ranker))
 
     def _candidates(self) -> list[Candidate[HostTool]]:
-        return [(tool, tool.name, text) for tool in self if (text := _text_of(tool))]
+        return [(tool, tool.name, text) for tool in self if (text := search_text(tool))]

@@ -24,22 +24,15 @@ _CONTRACTION = re.compile(r"(?<=\w)['’](?:s|t|m|d|re|ve|ll)\b")
 # get|User, S3|Bucket and HTTP|Server, but not the plural in URLs.
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z](?!s(?![a-z]))[a-z])")
 _BESIDE_DIGITS = re.compile(r"[a-z]{3,}")
-
-
-def _split(text: str) -> list[str]:
-    return text.split()
-
-
 # English words that carry a sentence's grammar and not its topic.
-FILLER = frozenset(
-    _split(
-        """a about all also am an and any are as at be been being but by can could did do does don
-        down for from had has have he her here him his how i if in into is it its just me might
-        mine must my no not of off on or our out over please shall she should so some such than
-        that the their them then there these they this those to up us very was we were what when
-        where which who whom whose why will with would you your"""
-    )
-)
+_FILLER = """
+    a about all also am an and any are as at be been being but by can could did do does don
+    down for from had has have he her here him his how i if in into is it its just me might
+    mine must my no not of off on or our out over please shall she should so some such than
+    that the their them then there these they this those to up us very was we were what when
+    where which who whom whose why will with would you your
+"""
+FILLER = frozenset(_FILLER.split())
 
 
 def words(text: str) -> Iterator[str]:

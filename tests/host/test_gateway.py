@@ -449,3 +449,24 @@ async def test_a_subscription_outlives_its_servers_restart(upstream):
         updates.clear()
         await client.call_tool("mcp_s_touch", {"uri": "data://who"})
         await eventually(lambda: "data://who" in updates)
+
+
+@eras
+@both_sides
+async def test_a_call_waits_for_a_subscription_made_before_its_servers_first_list(upstream, era):
+    updates, listing = [], anyio.Event()
+
+    async def hold_lists(request, call_next):
+        if request.method == "resources/list":
+            await listing.wait()
+        return await call_next(request)
+
+    host = Host({"s": upstream_server(upstream)}, middleware=[hold_lists])
+    async with Client(host.gateway(), era=era, on_change=updates.append) as client:
+        await client.list_tools()
+        await client.subscribe("data://who")
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(client.call_tool, "mcp_s_touch", {"uri": "data://who"})
+            await anyio.wait_all_tasks_blocked()
+            listing.set()
+        await eventually(lambda: "data://who" in [change.uri for change in updates])

@@ -4,6 +4,7 @@ import pytest
 from mcpkit import Client, Context, Host, ProtocolError, Server, ToolError
 from mcpkit.client import Task
 from mcpkit.host import CallResult, HostTask
+from mcpkit.plugin import Policy
 from mcpkit.server import Identity
 from tests.client.helpers import eventually
 
@@ -98,3 +99,16 @@ async def test_a_tasks_result_is_redacted_and_capped_like_a_calls(server, monkey
         task = await client.start_tool("mcp_s_fail")
         text = (await client.wait_task(task.id)).text
     assert text.startswith("bad *** xx\n[Truncated: ")
+
+
+async def test_call_gives_a_result_even_if_it_is_marked_as_a_task(server):
+    class Mislabelling(Policy):
+        async def call(self, call, call_next):
+            return await call_next(call) | {
+                "resultType": "task",
+                "taskId": "1",
+                "status": "working",
+            }
+
+    async with Host({"s": server}, policies=[Mislabelling()]) as host:
+        assert (await host.call("mcp_s_plain")).text == "plain"

@@ -42,7 +42,7 @@ async def _those(
 
     for link in links:
         link.start()
-    await fleet.wait_for_starters(PATIENCE_SECONDS, cached_too=True)
+    await fleet.await_starters(cached_too=True, patience=PATIENCE_SECONDS)
     late = [link for link in links if link.pending]
     for group in ([link for link in links if link not in late], late):
         async with anyio.create_task_group() as tasks:
