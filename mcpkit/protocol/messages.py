@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from pydantic_core import from_json, to_json
 
 from mcpkit.errors import ProtocolError
-from mcpkit.protocol.names import CAPABILITIES_KEY, INVALID_REQUEST, PARSE_ERROR
+from mcpkit.protocol.names import CANCELLED, CAPABILITIES_KEY, INVALID_REQUEST, PARSE_ERROR
 
 Json: TypeAlias = dict[str, Any]
 RequestId: TypeAlias = int | str
@@ -120,31 +120,35 @@ def parse(data: bytes) -> Json:
 
 def _read_empty_lists_as_objects(message: Json) -> None:
     """PHP writes an empty map as []. Only members that the protocol makes objects are touched."""
-    for key in ("params", "result"):
-        if message.get(key) == []:
-            message[key] = {}
     if type(params := message.get("params")) is not dict:
+        for key in ("params", "result"):
+            if message.get(key) == []:
+                message[key] = {}
         return
-    if params.get("_meta") == []:
+    if (meta := params.get("_meta")) == []:
         params["_meta"] = {}
     member = _OBJECT_PARAMS.get(message.get("method"))
     if member and params.get(member) == []:
         params[member] = {}
     if member == "capabilities" and member in params:
         params[member] = as_objects(params[member])
-    if type(meta := params.get("_meta")) is dict and CAPABILITIES_KEY in meta:
+    if type(meta) is dict and CAPABILITIES_KEY in meta:
         meta[CAPABILITIES_KEY] = as_objects(meta[CAPABILITIES_KEY])
 
 
-def as_objects(capabilities: Any) -> Any:
+def as_objects(capabilities: Any, depth: int = 2) -> Any:
     """Capabilities with {} for each [] that stands for a capability or for a part of one."""
+    if capabilities and depth and type(capabilities) is dict:
+        return {key: as_objects(member, depth - 1) for key, member in capabilities.items()}
+    return {} if capabilities == [] else capabilities
 
-    def mend(value: Any, depth: int) -> Any:
-        if type(value) is dict and depth:
-            return {key: mend(member, depth - 1) for key, member in value.items()}
-        return {} if value == [] else value
 
-    return mend(capabilities, 2)
+def cancelled_id(message: Json) -> RequestId | None:
+    """The request that a message cancels, if it is a well-formed cancellation."""
+    if message.get("method") != CANCELLED or type(params := message.get("params")) is not dict:
+        return None
+    id = params.get("requestId")
+    return id if type(id) is int or type(id) is str else None
 
 
 def find_id(head: bytes, tail: bytes) -> RequestId | None:

@@ -25,6 +25,7 @@ from mcpkit.protocol.messages import (
     encode,
     find_id,
 )
+from mcpkit.protocol.names import CANCELLED
 from mcpkit.support.loop import Background, Promise
 from mcpkit.support.text import quoted
 
@@ -182,7 +183,7 @@ class Connection(ABC):
 
 def cancellation(id: RequestId, reason: str) -> Json:
     params = {"requestId": id, "reason": reason}
-    return {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}
+    return {"jsonrpc": "2.0", "method": CANCELLED, "params": params}
 
 
 def oversized(options: ConnectOptions) -> TransportError:

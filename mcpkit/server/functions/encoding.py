@@ -10,12 +10,12 @@ from typing import Any
 from pydantic_core import SchemaSerializer, SchemaValidator, ValidationError, from_json, to_json
 
 from mcpkit.errors import McpkitError
-from mcpkit.protocol.messages import Json, finite
+from mcpkit.protocol.messages import finite
 from mcpkit.protocol.schemas import Place, json_types, subschemas
 from mcpkit.server.functions import data
 from mcpkit.server.hints.arguments import MAX_FINDINGS
-from mcpkit.server.hints.output_check import core_schema, output_validator
-from mcpkit.server.hints.plain_types import plain_schema
+from mcpkit.server.hints.output_check import output_validator
+from mcpkit.server.hints.plain_types import Described, plain_type
 
 _NO_NUMBER = "a number is missing, NaN or infinite. The hint `float | None` sends NaN as null"
 
@@ -29,14 +29,13 @@ class Encoder:
     """
 
     def __init__(self, hint: Any, names: Mapping[str, Any] = {}) -> None:
-        schema = {} if hint is Any else plain_schema(hint)
-        self._core = core_schema(schema)
-        if schema is None:
+        found = Described({}, {"type": "any"}) if hint is Any else plain_type(hint, "serialization")
+        if found is None:
             from mcpkit.server.hints.schema import adapter_for, json_schema
 
             adapter = adapter_for(hint, names)
-            schema, self._core = json_schema(adapter, "serialization"), adapter.core_schema
-        self.schema: Json = schema
+            found = Described(json_schema(adapter, "serialization"), adapter.core_schema)
+        self.schema, self._core = found
 
     @cached_property
     def _validate(self) -> Callable[[Any], Any]:

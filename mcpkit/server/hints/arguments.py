@@ -45,6 +45,7 @@ class TypedArguments:
     def __init__(
         self, signature: Signature, descriptions: Mapping[str, str], ignore_extra: bool = False
     ) -> None:
+        found: tuple[Json, Any] | None
         found = plain_arguments(signature.arguments, descriptions, ignore_extra)
         if found is None:
             from mcpkit.server.hints.parameters import described_arguments

@@ -29,10 +29,10 @@ _TYPES = {
 
 def output_validator(schema: Json) -> SchemaValidator:
     definitions = [
-        {**core_schema(body), "ref": f"#/$defs/{name}"}
+        {**_core_schema(body), "ref": f"#/$defs/{name}"}
         for name, body in schema.get("$defs", {}).items()
     ]
-    root = core_schema(schema)
+    root = _core_schema(schema)
     if root["type"] == "list" and "items_schema" in root:
         # Each row is dropped once checked. Keeping thousands would set off the garbage collector.
         drop = {"type": "no-info", "function": bool}
@@ -45,14 +45,14 @@ def output_validator(schema: Json) -> SchemaValidator:
     return SchemaValidator(core, {"strict": True})
 
 
-def core_schema(schema: Any) -> Any:
+def _core_schema(schema: Any) -> Any:
     """pydantic-core's form of a generated JSON Schema."""
     if not isinstance(schema, dict):
         return {"type": "any"}
     if str(schema.get("$ref", "")).startswith("#/$defs/"):
         return {"type": "definition-ref", "schema_ref": schema["$ref"]}
     if options := schema.get("anyOf") or schema.get("oneOf"):
-        real = [core_schema(option) for option in options if option != {"type": "null"}]
+        real = [_core_schema(option) for option in options if option != {"type": "null"}]
         union = {"type": "union", "choices": real, "mode": "left_to_right"}
         return union if len(real) == len(options) else {"type": "nullable", "schema": union}
     values = schema.get("enum") or ([schema["const"]] if "const" in schema else None)
@@ -65,15 +65,15 @@ def core_schema(schema: Any) -> Any:
     if name == "str" and "pattern" in schema:
         core |= _pattern(schema["pattern"])
     elif name == "list" and "prefixItems" not in schema:
-        core["items_schema"] = core_schema(schema.get("items"))
+        core["items_schema"] = _core_schema(schema.get("items"))
     elif name == "dict" and "properties" not in schema:
-        core["values_schema"] = core_schema(schema.get("additionalProperties"))
+        core["values_schema"] = _core_schema(schema.get("additionalProperties"))
     elif name == "dict":
         required = schema.get("required", ())
         fields = {
             key: {
                 "type": "typed-dict-field",
-                "schema": core_schema(field),
+                "schema": _core_schema(field),
                 "required": key in required,
             }
             for key, field in schema["properties"].items()

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.schemas import map_subschemas, properties, required
+
+# Whether a schema describes what is taken or what is sent.
+Mode = Literal["validation", "serialization"]
 
 # A keyword of our own, never published: every key that the class behind a closed schema reads.
 READS = "x-mcpkit-reads"

@@ -5,16 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from enum import Flag
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from mcpkit.protocol.messages import Json
 from mcpkit.protocol.schemas import json_types, map_subschemas, subschemas
-from mcpkit.server.hints.publishing import READS, merged, published
-
-Mode = Literal["validation", "serialization"]
+from mcpkit.server.hints.publishing import READS, Mode, merged, published
 
 # A definition that would inline to more subschemas than this stays a reference, since shared
 # definitions can double in size at each level.

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mcpkit.errors import DefinitionError
-from mcpkit.server.http.exchange import Exchange, Refusal
+from mcpkit.server.http.exchange import Exchange
+from mcpkit.server.http.refusals import Refusal
 from mcpkit.support.endpoints import is_loopback, origin_of
 from mcpkit.support.text import quoted
 

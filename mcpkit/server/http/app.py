@@ -17,19 +17,13 @@ from mcpkit.server.core.routes import HttpRequest, Route
 from mcpkit.server.http import binding, plain, stateless
 from mcpkit.server.http.access import Access
 from mcpkit.server.http.binding import MODERN_HEADER, Agreements
-from mcpkit.server.http.exchange import (
-    Exchange,
-    HttpCaller,
-    Interrupted,
-    Receive,
-    Refusal,
-    Scope,
-    Send,
-)
+from mcpkit.server.http.caller import HttpCaller
+from mcpkit.server.http.exchange import Exchange, Interrupted, Receive, Scope, Send
 from mcpkit.server.http.expiry import while_authorized
 from mcpkit.server.http.hosting import Backing, Hosting
 from mcpkit.server.http.old_sse import SESSION_PARAMETER, OldSse
 from mcpkit.server.http.options import HttpOptions, Settings
+from mcpkit.server.http.refusals import Refusal
 from mcpkit.server.http.sessions import Sessions
 from mcpkit.server.legacy.peer import is_modern, no_handshake
 from mcpkit.support.endpoints import origin_of

@@ -23,7 +23,8 @@ from mcpkit.protocol.names import (
 from mcpkit.server.core.dispatch import Dispatcher
 from mcpkit.server.core.feature import Feature
 from mcpkit.server.core.request import Caller, Request
-from mcpkit.server.http.exchange import RETRY_SOON, Exchange, Refusal
+from mcpkit.server.http.exchange import Exchange
+from mcpkit.server.http.refusals import RETRY_SOON, Refusal
 from mcpkit.support.endpoints import scopes_in
 from mcpkit.support.text import quoted
 

@@ -7,27 +7,24 @@ and a context that are the request's own, so nothing that it sets can stick to t
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Awaitable, Callable, Iterator, Mapping, MutableMapping
-from functools import cached_property
+from collections.abc import Awaitable, Callable, MutableMapping
 from math import inf
 from time import monotonic
 from typing import Any, TypeAlias, TypeVar
 
 import anyio
 
-from mcpkit.errors import HttpError, ProtocolError
+from mcpkit.errors import ProtocolError
 from mcpkit.protocol.messages import RequestId, error_response
-from mcpkit.protocol.names import BUSY, FORBIDDEN, INTERNAL_ERROR, INVALID_REQUEST
-from mcpkit.server.core.request import Caller
-from mcpkit.server.core.routes import decode_query
+from mcpkit.protocol.names import INTERNAL_ERROR
 from mcpkit.server.http.options import Settings
+from mcpkit.server.http.refusals import HeaderPairs, Refusal, busy
 from mcpkit.support.loop import Background, Promise, spawn
 
 T = TypeVar("T")
 Scope: TypeAlias = MutableMapping[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[MutableMapping[str, Any]]]
 Send: TypeAlias = Callable[[MutableMapping[str, Any]], Awaitable[None]]
-HeaderPairs: TypeAlias = tuple[tuple[bytes, bytes], ...]
 
 # Senders wait, or drop notifications, while this much has yet to be written.
 MAX_UNSENT_BYTES = 256 * 1024
@@ -41,35 +38,13 @@ _STREAM = (
     (b"cache-control", b"no-store, no-transform"),
     (b"x-accel-buffering", b"no"),
 )
-RETRY_SOON: HeaderPairs = ((b"retry-after", b"1"),)
 _CLOSE: HeaderPairs = ((b"connection", b"close"),)
 # A body may be this large without drawing on the `Allowance`.
 _SMALL_BYTES = 64 * 1024
 
 
-class Refusal(Exception):
-    """An HTTP error to send, with a JSON-RPC error as its body."""
-
-    def __init__(self, status: int, error: str | ProtocolError, headers: HeaderPairs = ()) -> None:
-        if isinstance(error, str):
-            code = FORBIDDEN if status in (401, 403) else INVALID_REQUEST
-            error = ProtocolError(INTERNAL_ERROR if status >= 500 else code, error)
-        self.status, self.error, self.headers = status, error, headers
-
-    @classmethod
-    def of(cls, error: HttpError) -> Refusal:
-        headers = RETRY_SOON if error.status == 503 else ()
-        if error.challenge:
-            headers = ((b"www-authenticate", error.challenge.encode()),)
-        return cls(error.status, str(error), headers)
-
-
 class Interrupted(Exception):
     """The work was stopped by `Exchange.interrupt`."""
-
-
-def busy(problem: str) -> Refusal:
-    return Refusal(429, ProtocolError(BUSY, f"{problem} Try again."), RETRY_SOON)
 
 
 class Allowance:
@@ -77,44 +52,6 @@ class Allowance:
 
     def __init__(self, size: int) -> None:
         self.left = size
-
-
-class Headers(Mapping[str, str]):
-    """Decodes only the headers that someone asks for."""
-
-    def __init__(self, raw: dict[bytes, bytes]) -> None:
-        self._raw = raw
-
-    def __getitem__(self, name: str) -> str:
-        if (value := self._raw.get(name.lower().encode())) is None:
-            raise KeyError(name)
-        return value.decode("latin-1")
-
-    def __iter__(self) -> Iterator[str]:
-        return (name.decode("latin-1") for name in self._raw)
-
-    def __len__(self) -> int:
-        return len(self._raw)
-
-
-class HttpCaller(Caller):
-    """Works out its headers, address and query only for a request that needs them."""
-
-    def __init__(self, exchange: Exchange) -> None:
-        self.outbox = self.connection = self._exchange = exchange
-
-    @cached_property
-    def headers(self) -> Mapping[str, str]:  # type: ignore[override]
-        return Headers(self._exchange.headers)
-
-    @cached_property
-    def address(self) -> str | None:  # type: ignore[override]
-        client = self._exchange.scope.get("client")
-        return client[0] if client else None
-
-    @cached_property
-    def query(self) -> Mapping[str, str]:  # type: ignore[override]
-        return decode_query(self._exchange.scope.get("query_string", b""))
 
 
 def _too_large(limit: int, setting: str) -> Refusal:

@@ -20,15 +20,8 @@ from mcpkit.errors import McpkitError
 from mcpkit.protocol.messages import Json
 from mcpkit.server.core.dispatch import Dispatcher
 from mcpkit.server.core.lifespan import Lifespan
-from mcpkit.server.http.exchange import (
-    RETRY_SOON,
-    Allowance,
-    Exchange,
-    Receive,
-    Refusal,
-    Send,
-    busy,
-)
+from mcpkit.server.http.exchange import Allowance, Exchange, Receive, Send
+from mcpkit.server.http.refusals import RETRY_SOON, Refusal, busy
 from mcpkit.support.loop import Background
 from mcpkit.support.signals import before_exit_signals
 

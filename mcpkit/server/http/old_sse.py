@@ -8,13 +8,14 @@ from urllib.parse import quote
 import anyio
 
 from mcpkit.errors import ProtocolError
-from mcpkit.protocol.messages import Json, RequestId, error_response
+from mcpkit.protocol.messages import Json, RequestId, cancelled_id, error_response
 from mcpkit.protocol.names import INVALID_REQUEST
 from mcpkit.server.core.dispatch import Dispatcher
 from mcpkit.server.core.request import Caller, principal
-from mcpkit.server.http.exchange import RETRY_SOON, Exchange, Interrupted, Refusal, busy
+from mcpkit.server.http.exchange import Exchange, Interrupted
 from mcpkit.server.http.hosting import Hosting
 from mcpkit.server.http.options import Settings
+from mcpkit.server.http.refusals import Refusal, busy, too_many_sessions
 from mcpkit.server.legacy.session import Session
 
 # The parameter of the URL that a client is told to post to.
@@ -43,8 +44,7 @@ class OldSse:
     async def stream(self, exchange: Exchange, caller: Caller, path: str) -> None:
         """Serve a GET. `path` is where its client can reach this endpoint."""
         if len(self._clients) >= self._limit:
-            problem = f"The server has its limit of {self._limit:,} sessions. Try again later."
-            raise Refusal(503, problem, RETRY_SOON)
+            raise too_many_sessions(self._limit)
         ending = anyio.Event()
         self._hosting.listen_until(exchange, ending.set)
         id = os.urandom(24).hex()
@@ -76,13 +76,10 @@ class OldSse:
             raise Refusal(404, "That session has ended, or is another replica's. Connect again.")
         if "method" in message and "id" in message:
             return await self._answer(client, exchange, message, caller)
-        params = message.get("params")
-        if message.get("method") == "notifications/cancelled" and isinstance(params, dict):
-            id = params.get("requestId")
-            if (type(id) is int or type(id) is str) and id in client.calls:
-                client.calls[id].interrupt()
-        else:
+        if (id := cancelled_id(message)) is None:
             client.session.accept(message)
+        elif id in client.calls:
+            client.calls[id].interrupt()
         return await exchange.reply(b"", 202)
 
     async def _answer(

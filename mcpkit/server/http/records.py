@@ -17,8 +17,9 @@ import anyio
 from mcpkit.protocol.messages import Json, decode, encode
 from mcpkit.server.core.dispatch import Dispatcher
 from mcpkit.server.core.request import Identity, principal
-from mcpkit.server.http.exchange import RETRY_SOON, Exchange, Refusal
+from mcpkit.server.http.exchange import Exchange
 from mcpkit.server.http.options import Settings
+from mcpkit.server.http.refusals import Refusal, too_many_sessions
 from mcpkit.server.legacy.session import Session
 from mcpkit.server.stores.base import StoreError
 from mcpkit.support.backend import declare_backend
@@ -142,8 +143,7 @@ class Records:
         if len(self._known) >= self._limit:
             idle = next((each for each in self._known.values() if not each.exchanges), None)
             if idle is None:
-                problem = f"The server has its limit of {self._limit:,} sessions. Try again later."
-                raise Refusal(503, problem, RETRY_SOON)
+                raise too_many_sessions(self._limit)
         self._known[live.key] = live
         if idle is not None:
             self._drop(idle)

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, closing, contextmanager
 import anyio
 
 from mcpkit.errors import ProtocolError
-from mcpkit.protocol.messages import Json, decode, error_response
+from mcpkit.protocol.messages import Json, cancelled_id, decode, error_response
 from mcpkit.protocol.names import (
     FORBIDDEN,
     LEGACY_VERSIONS,
@@ -21,10 +21,11 @@ from mcpkit.protocol.names import (
 from mcpkit.server.core.dispatch import Dispatcher
 from mcpkit.server.core.request import Caller
 from mcpkit.server.http.binding import refusal_for
-from mcpkit.server.http.exchange import RETRY_SOON, Exchange, Refusal
+from mcpkit.server.http.exchange import Exchange
 from mcpkit.server.http.hosting import Hosting
 from mcpkit.server.http.options import Settings
 from mcpkit.server.http.records import Live, Records, record_of, restore
+from mcpkit.server.http.refusals import RETRY_SOON, Refusal
 from mcpkit.server.http.resumption import Shelf, Tape, Write, priming
 from mcpkit.server.legacy.session import UNFIT, Session
 from mcpkit.server.legacy.shapes import NOVEMBER
@@ -281,12 +282,10 @@ def _deliver(live: Live, message: Json) -> bool:
     """Act on a response or notification. False if it may be for another replica."""
     if "method" not in message:
         return live.session.accept(message)
-    params = message.get("params")
-    if message["method"] != "notifications/cancelled" or not isinstance(params, dict):
+    if (id := cancelled_id(message)) is None:
         return True
-    id = params.get("requestId")
-    calls = [each for each in live.exchanges if each.id == id and type(each.id) is type(id)]
-    for exchange in calls if id is not None else ():
+    calls = [each for each in live.exchanges if each.id == id]
+    for exchange in calls:
         exchange.interrupt()
     return bool(calls)
 

@@ -7,7 +7,8 @@ from mcpkit.protocol.messages import Json, decode, encode
 from mcpkit.protocol.names import METHOD_NOT_FOUND
 from mcpkit.server.core.dispatch import Dispatcher
 from mcpkit.server.core.request import Caller
-from mcpkit.server.http.exchange import Exchange, Refusal
+from mcpkit.server.http.exchange import Exchange
+from mcpkit.server.http.refusals import Refusal
 from mcpkit.server.http.sessions import Sessions, declared_version
 from mcpkit.server.legacy.session import Session
 

@@ -49,22 +49,26 @@ class StreamPeer:
 
     def answer(self, message: Json) -> Awaitable[bytes]:
         handshake = self._session is not None or message["method"] in ("initialize", "ping")
-        if handshake and not is_modern(message):
-            return self._answer_legacy(message)
-        return self._endpoint.answer(message, self._caller)
+        if not handshake or is_modern(message):
+            return self._endpoint.answer(message, self._caller)
+        if self._session is None:
+            return self._begin_session(message)
+        return self._session.answer(message, self._caller)
 
-    async def _answer_legacy(self, message: Json) -> bytes:
+    async def _begin_session(self, message: Json) -> bytes:
         if not self._endpoint.legacy:
             return error_response(message["id"], no_handshake())
         from mcpkit.server.legacy.session import Session
 
-        session = self._session or Session(self._endpoint)
+        session = Session(self._endpoint)
         if self._caller.ended:
             session.close()
         reply = await session.answer(message, self._caller)
         if self._session is None and session.version is not None:
             try:
-                if not self._caller.ended:
+                if self._caller.ended:
+                    session.close()
+                else:
                     session.start_pushing(self._caller)
             except ProtocolError as error:  # There is no room for another listener.
                 return error_response(message["id"], error)

@@ -8,11 +8,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import anyio
+from pydantic_core import from_json, to_json
 
 from mcpkit.errors import ProtocolError
 from mcpkit.protocol import messages
 from mcpkit.protocol.messages import Json, present
 from mcpkit.protocol.names import (
+    CANCELLED,
     CAPABILITIES_KEY,
     CLIENT_INFO_KEY,
     INTERNAL_ERROR,
@@ -167,10 +169,12 @@ class Session:
     async def _rounds(self, message: Json, params: Json, caller: Caller) -> bytes:
         """Make the request, and again with the answers for as long as it has questions."""
         version, endpoint = self.version or LEGACY_VERSIONS[0], self._endpoint
-        params = {k: v for k, v in params.items() if k not in ("requestState", "inputResponses")}
-        # Middleware may change what it is given, so each round has its own.
-        params["_meta"] = meta = _copy(self._meta(params))
+        params = params | {"_meta": self._meta(params)}
+        params.pop("requestState", None)
+        params.pop("inputResponses", None)
+        # Middleware may change what it is given, so neither rounds nor requests share any of it.
         kept = _encoded(params)
+        params["_meta"] = meta = from_json(to_json(params["_meta"]))
         outbox = Notifications(caller.outbox, version) if "progressToken" in meta else caller.outbox
         inner = caller.through(outbox)
         try:
@@ -198,7 +202,7 @@ class Session:
         tool = self._endpoint.registry.features["tools"].get(str(request.params.get("name")))
         schema = tool.definition.get("outputSchema") if tool else None
         old = shapes.encoded(request.method, result, request.protocol_version, schema)
-        return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (messages.encode(request.id), old)
+        return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (to_json(request.id), old)
 
     async def ask(self, question: Json, outbox: Outbox) -> Json:
         # Random, so that no two replicas choose the same id.
@@ -217,7 +221,7 @@ class Session:
         finally:
             del self._asked[id]
             if not asked.done:
-                outbox.send(messages.notification("notifications/cancelled", {"requestId": id}))
+                outbox.send(messages.notification(CANCELLED, {"requestId": id}))
         if not isinstance(answer := reply.get("result"), dict):
             error = reply.get("error")
             reason = shorten(str(error.get("message") if isinstance(error, dict) else error))

@@ -17,7 +17,7 @@ import anyio
 from mcpkit.errors import ProtocolError
 from mcpkit.protocol.bulk import parse_bounded
 from mcpkit.protocol.framing import LineFramer
-from mcpkit.protocol.messages import Json, MessageError, RequestId, error_response
+from mcpkit.protocol.messages import Json, MessageError, RequestId, cancelled_id, error_response
 from mcpkit.protocol.names import BUSY, INTERNAL_ERROR, INVALID_REQUEST
 from mcpkit.support.backend import declare_backend
 from mcpkit.support.loop import Background, Promise, spawn
@@ -89,7 +89,7 @@ class _Queue:
 
     def ready(self) -> int:
         """How many could begin now."""
-        return min(len(self._all), self.free_slots + len(self._slotless))
+        return min(len(self._all), self.free_slots + len(self._slotless)) if self._all else 0
 
     def add(self, call: _Call, needs_slot: bool) -> None:
         self._all[call] = None
@@ -137,6 +137,8 @@ class _Connection:
         self._jammed = False
         self._moved: Promise[None] | None = None
         self._reading = anyio.CancelScope()
+        # The class for this event loop, which `anyio.CancelScope()` would look up for each call.
+        self._new_scope = type(self._reading)
         self._last_start = 0.0
         self._hard_deadline = float("inf")
 
@@ -207,12 +209,9 @@ class _Connection:
         self._queue.add(call, needs_slot)
 
     def _note(self, message: Json) -> None:
-        if message.get("method") != "notifications/cancelled":
+        if (id := cancelled_id(message)) is None:
             self._peer.accept(message)
-            return
-        params = message.get("params")
-        id = params.get("requestId") if isinstance(params, dict) else None
-        if (type(id) is int or type(id) is str) and (call := self._open.pop(id, None)):
+        elif call := self._open.pop(id, None):
             if call.scope is None:
                 self._queue.remove(call)
             else:
@@ -245,7 +244,7 @@ class _Connection:
             if isinstance(message := call.message, MessageError):
                 self._reply(error_response(message.id, message))
                 return
-            call.scope = scope = anyio.CancelScope()
+            call.scope = scope = self._new_scope()
             self._running.add(scope)
             id, reply = message["id"], None
             try:

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from mcpkit import DefinitionError, Server
 from mcpkit.server.http.access import Access
-from mcpkit.server.http.exchange import Exchange, Refusal
+from mcpkit.server.http.exchange import Exchange
+from mcpkit.server.http.refusals import Refusal
 from tests.server.http.helpers import (
     about,
     call,
