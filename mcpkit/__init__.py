@@ -37,8 +37,6 @@ if TYPE_CHECKING:
         CallNext,
         Context,
         Depends,
-        HttpRequest,
-        HttpResponse,
         Identity,
         Limits,
         RateLimit,
@@ -49,6 +47,7 @@ if TYPE_CHECKING:
         resource,
         tool,
     )
+    from mcpkit.server.core.routes import HttpRequest, HttpResponse
     from mcpkit.transports.config import ServerConfig
 else:
     __getattr__ = lazy_exports(
@@ -72,8 +71,6 @@ else:
                 "CallNext",
                 "Context",
                 "Depends",
-                "HttpRequest",
-                "HttpResponse",
                 "Identity",
                 "Limits",
                 "RateLimit",
@@ -84,6 +81,7 @@ else:
                 "resource",
                 "tool",
             ],
+            "mcpkit.server.core.routes": ["HttpRequest", "HttpResponse"],
             "mcpkit.transports.config": ["ServerConfig"],
         },
     )

@@ -35,8 +35,9 @@ from mcpkit.protocol.names import INVALID_PARAMS, TASKS_EXTENSION
 from mcpkit.search.ranker import ToolText
 from mcpkit.server.core.extension import Extension
 from mcpkit.server.core.limits import Limits
+from mcpkit.server.core.raw import RawPrompt, RawResource, RawTool
 from mcpkit.server.core.request import Request, invalid_params, member
-from mcpkit.server.core.source import RawPrompt, RawResource, RawTool, Source
+from mcpkit.server.core.source import Source
 from mcpkit.server.search import SearchLayer, ToolSearch, searching
 from mcpkit.server.server import Server, endpoint_of
 from mcpkit.server.tasks.extension import TASK_METHODS

@@ -22,8 +22,8 @@ from mcpkit.protocol import names
 from mcpkit.protocol.messages import Json, optional
 from mcpkit.server.core.access import Access
 from mcpkit.server.core.failures import not_found
+from mcpkit.server.core.raw import RawPrompt, RawResource
 from mcpkit.server.core.request import Request
-from mcpkit.server.core.source import RawPrompt, RawResource
 
 # How long requests wait, together, for one server's first list, and for a later one.
 FIRST_FETCH_SECONDS = 5.0

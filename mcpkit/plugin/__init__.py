@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from mcpkit.search.keywords import KeywordRanker
     from mcpkit.search.ranker import Ranker, ToolText
     from mcpkit.server.core.extension import Extension, Records, Site
+    from mcpkit.server.core.raw import RawPrompt, RawResource, RawTool
     from mcpkit.server.core.routes import HttpRequest, HttpResponse, Route
-    from mcpkit.server.core.source import RawPrompt, RawResource, RawTool, Source
+    from mcpkit.server.core.source import Source
     from mcpkit.server.stores.base import Store, StoreBackend, StoreError
     from mcpkit.support.proxies import http_transport
     from mcpkit.support.text import printable
@@ -46,7 +47,8 @@ else:
             "mcpkit.search.ranker": ["Ranker", "ToolText"],
             "mcpkit.server.core.extension": ["Extension", "Records", "Site"],
             "mcpkit.server.core.routes": ["HttpRequest", "HttpResponse", "Route"],
-            "mcpkit.server.core.source": ["RawPrompt", "RawResource", "RawTool", "Source"],
+            "mcpkit.server.core.raw": ["RawPrompt", "RawResource", "RawTool"],
+            "mcpkit.server.core.source": ["Source"],
             "mcpkit.server.stores.base": ["Store", "StoreBackend", "StoreError"],
             "mcpkit.support.proxies": ["http_transport"],
             "mcpkit.support.text": ["printable"],

@@ -100,6 +100,8 @@ class Text(Block):
 
 @dataclass
 class _Media(Block):
+    """A file that is sent in Base64."""
+
     data: bytes = field(repr=False)
     mime_type: str
 
@@ -229,7 +231,7 @@ class ResourceLink(Block):
 Content: TypeAlias = Text | Image | Audio | EmbeddedResource | ResourceLink
 
 
-@dataclass
+@dataclass(init=False)
 class Message:
     """One turn of a prompt or of a sampling request. Plain text becomes a `Text` block.
 
@@ -255,7 +257,7 @@ class Message:
         return {"role": self.role, "content": self.content.to_wire()}
 
 
-@dataclass
+@dataclass(init=False)
 class ToolResult:
     """A whole tool result: what a client gets, and what a tool returns to control every part.
 

@@ -25,7 +25,8 @@ NAME_PARAMS = {
 HeaderParams: TypeAlias = Mapping[str, tuple[str, ...]]
 
 _MARK = "x-mcp-header"
-_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+# What HTTP allows as the name of a header or a method.
+TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _PLAIN = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?)?")
 _OPEN, _CLOSE = "=?base64?", "?="
 
@@ -67,7 +68,7 @@ def header_params(input_schema: Json) -> HeaderParams:
         name = schema[_MARK]
         declared = schema.get("type")
         types = [t for t in (declared if isinstance(declared, list) else [declared]) if t != "null"]
-        if not isinstance(name, str) or not _TOKEN.fullmatch(name):
+        if not isinstance(name, str) or not TOKEN.fullmatch(name):
             problem = "is not a legal header name"
         elif not path:
             problem = "must be on a property reached through `properties` alone"

@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from mcpkit.server.core.limits import Limits
     from mcpkit.server.core.middleware import AccessLog, RateLimit
     from mcpkit.server.core.request import CallNext, Identity, Middleware, Request
-    from mcpkit.server.core.routes import HttpRequest, HttpResponse
     from mcpkit.server.functions.context import Context
     from mcpkit.server.functions.decorators import prompt, resource, tool
     from mcpkit.server.functions.files import folder
@@ -24,7 +23,6 @@ else:
             "mcpkit.server.core.limits": ["Limits"],
             "mcpkit.server.core.middleware": ["AccessLog", "RateLimit"],
             "mcpkit.server.core.request": ["CallNext", "Identity", "Middleware", "Request"],
-            "mcpkit.server.core.routes": ["HttpRequest", "HttpResponse"],
             "mcpkit.server.functions.context": ["Context"],
             "mcpkit.server.functions.decorators": ["prompt", "resource", "tool"],
             "mcpkit.server.functions.files": ["folder"],
@@ -39,8 +37,6 @@ __all__ = [
     "CallNext",
     "Context",
     "Depends",
-    "HttpRequest",
-    "HttpResponse",
     "Identity",
     "Item",
     "Limits",

@@ -17,8 +17,6 @@ from mcpkit.server.core.feature import Feature
 from mcpkit.server.core.lifespan import Lifespan, as_manager
 from mcpkit.server.core.request import Caller, Identity, Request
 from mcpkit.server.functions.decorators import Mark
-from mcpkit.server.functions.prompts import Prompt
-from mcpkit.server.functions.resources import Resource
 from mcpkit.server.functions.tools import Tool
 from mcpkit.server.tasks.extension import TASK_METHODS, TasksExtension
 from mcpkit.support.threads import ThreadPool
@@ -66,11 +64,19 @@ class ServerEndpoint(Dispatcher):
         self.extend(self.tasks)
 
     def feature(self, fn: Callable[..., Any], mark: Mark) -> Feature:
-        if mark.kind == "tool" and mark.options.get("task"):
+        if mark.kind == "prompt":
+            from mcpkit.server.functions.prompts import Prompt
+
+            return Prompt(fn, mark, self)
+        if mark.kind == "resource":
+            from mcpkit.server.functions.resources import Resource
+
+            return Resource(fn, mark, self)
+        if mark.options.get("task"):
             from mcpkit.server.tasks.tool import TaskTool
 
             return TaskTool(fn, mark, self)
-        return {"tool": Tool, "resource": Resource, "prompt": Prompt}[mark.kind](fn, mark, self)
+        return Tool(fn, mark, self)
 
     @property
     def has_lifespan(self) -> bool:

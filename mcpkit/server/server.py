@@ -14,9 +14,9 @@ from mcpkit.protocol.names import LIST_CHANGES, RESOURCE_UPDATED, CacheScope
 from mcpkit.server.core.extension import Extension
 from mcpkit.server.core.failures import Masking
 from mcpkit.server.core.feature import Feature, Item
-from mcpkit.server.core.feeds import Feed
 from mcpkit.server.core.limits import Limits
 from mcpkit.server.core.request import Identity, Middleware, Request
+from mcpkit.server.core.results import cache_hints
 from mcpkit.server.core.routes import Route
 from mcpkit.server.core.source import Source, changing
 from mcpkit.server.endpoint import ServerEndpoint
@@ -29,12 +29,12 @@ from mcpkit.server.functions.decorators import (
     decorate_resource,
     marked_in,
 )
-from mcpkit.server.functions.resources import cache_hints
 from mcpkit.server.process import run_until_stopped
 from mcpkit.support.calling import is_async_callable
 from mcpkit.transports.base import Endpoint
 
 if TYPE_CHECKING:
+    from mcpkit.server.core.feed import Feed
     from mcpkit.server.http import App, HttpOptions
     from mcpkit.server.search import ToolSearch
 
@@ -202,7 +202,8 @@ class Server:
         Raises:
             DefinitionError: The server does not have one of them. Nothing is removed then.
         """
-        endpoint, leaving, ending = self._endpoint, list[Feature](), set[Feed]()
+        endpoint, leaving = self._endpoint, list[Feature]()
+        ending: set[Feed] = set()
         served = endpoint.registry.all()
         for source in sources:
             parts = [source, *(fn for fn, _ in marked_in(source))]

@@ -29,7 +29,7 @@ def absolute(path: str | os.PathLike[str]) -> Path:
 
 def state_dir() -> Path:
     """`MCPKIT_HOME`, or `~/.mcpkit`. It may not exist yet."""
-    return Path(os.environ.get("MCPKIT_HOME") or Path.home() / ".mcpkit").expanduser()
+    return absolute(os.environ.get("MCPKIT_HOME") or Path.home() / ".mcpkit")
 
 
 def make_state_dir(*parts: str) -> Path:

@@ -63,8 +63,10 @@ def _endings(name: str) -> list[str]:
     return [name[at + 1 :] for at, character in enumerate(name) if character == "_"]
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Methods:
+    """The handlers, and the parts of a server that they work on."""
+
     discovery: Json
     cache_hints: Json
     registry: Registry

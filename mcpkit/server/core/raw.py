@@ -1,8 +1,10 @@
-"""The features behind `RawTool`, `RawResource` and `RawPrompt`."""
+"""Tools, resources and prompts that a source describes in JSON, and the features behind them."""
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from mcpkit.errors import DefinitionError, ProtocolError, ResourceNotFoundError
@@ -13,8 +15,9 @@ from mcpkit.server.core.failures import Masking, not_found
 from mcpkit.server.core.feature import Listing, ResourceFeature
 from mcpkit.server.core.request import Request, scope_set
 from mcpkit.server.core.results import Result
-from mcpkit.server.core.source import Answer, RawItem, RawPrompt, RawTool
 from mcpkit.support.text import quoted
+
+Answer = Callable[[Request], Awaitable[Any]]
 
 _UNMATCHABLE = UriTemplate("")
 # The member without which a client cannot read a result.
@@ -24,6 +27,65 @@ _NEEDED = {
     "prompts/get": "messages",
     "completion/complete": "completion",
 }
+
+
+@dataclass(frozen=True, eq=False)
+class RawItem:
+    """What the three kinds of raw item have in common."""
+
+    definition: Json
+    call: Answer
+    _: KW_ONLY
+    scopes: Iterable[str] = ()
+    tags: Iterable[str] = ()
+
+    def __post_init__(self) -> None:
+        # An iterator would be spent by the first offer, and guard nothing in the next.
+        vars(self).update(scopes=scope_set(self.scopes), tags=scope_set(self.tags))
+
+
+@dataclass(frozen=True, eq=False)
+class RawTool(RawItem):
+    """A tool that is described in JSON, for a `Source` to offer. Nothing checks its arguments.
+
+    Args:
+        definition: Its entry in `tools/list`, with at least a "name".
+        call: `async def call(request)`, which returns a `ToolResult` or a result as JSON,
+            or raises `ToolError`.
+        scopes: What a caller needs in order to see and use it.
+        tags: Labels for `Server(visible=)`.
+    """
+
+
+@dataclass(frozen=True, eq=False)
+class RawPrompt(RawItem):
+    """A prompt that is described in JSON, for a `Source` to offer.
+
+    Args:
+        definition: Its entry in `prompts/list`, with at least a "name".
+        call: `async def call(request)`, which returns the result of `prompts/get` as JSON.
+        complete: The same for `completion/complete`.
+        scopes: What a caller needs in order to see and use it.
+        tags: Labels for `Server(visible=)`.
+    """
+
+    complete: Answer | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class RawResource(RawItem):
+    """A resource or a template that is described in JSON, for a `Source` to offer.
+
+    Args:
+        definition: Its entry in the list, with a "name", and a "uri" or a "uriTemplate".
+        call: `async def call(request)`, which returns the result of `resources/read` as JSON,
+            or raises `ResourceNotFoundError`.
+        complete: The same for `completion/complete`.
+        scopes: What a caller needs in order to see and use it.
+        tags: Labels for `Server(visible=)`.
+    """
+
+    complete: Answer | None = None
 
 
 class Raw(ResourceFeature):

@@ -40,3 +40,12 @@ def decoded(result: Result) -> Json:
     if result.structured is not None:
         whole["structuredContent"] = from_json(result.structured, cache_strings="keys")
     return whole
+
+
+def cache_hints(ttl_ms: object, cache_scope: object) -> Json:
+    """The members that say how a result may be cached. Raises ValueError."""
+    if type(ttl_ms) is not int or ttl_ms < 0:
+        raise ValueError("ttl_ms must be a whole number of milliseconds, 0 or more")
+    if cache_scope not in ("public", "private"):
+        raise ValueError('cache_scope must be "public" or "private"')
+    return {"ttlMs": ttl_ms, "cacheScope": cache_scope}

@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, quote
 
 from mcpkit.errors import DefinitionError, HttpError
 from mcpkit.protocol.bulk import decode_bounded
+from mcpkit.protocol.headers import TOKEN
 from mcpkit.protocol.messages import MessageError, encode
 from mcpkit.support.text import quoted
 
@@ -21,7 +22,6 @@ MAX_FORM_FIELDS = 1000
 
 _PARAMETER = re.compile(r"\{([A-Za-z_]\w*)(?::(str|path|int))?\}")
 _PATTERNS = {None: "[^/]+", "str": "[^/]+", "path": ".*", "int": "[0-9]{1,18}"}
-_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _FIELD_VALUE = re.compile(r"[\t\x20-\x7e\x80-\xff]*")
 
 HeaderItems = Mapping[str, str] | Iterable[tuple[str, str]]
@@ -178,7 +178,7 @@ class HttpResponse:
 def _pairs(headers: HeaderItems) -> list[tuple[str, str]]:
     pairs = list(headers.items() if isinstance(headers, Mapping) else headers)
     for name, value in pairs:
-        if not (_TOKEN.fullmatch(name) and _FIELD_VALUE.fullmatch(value)):
+        if not (TOKEN.fullmatch(name) and _FIELD_VALUE.fullmatch(value)):
             raise ValueError(f"The header {quoted(name)} has a character that HTTP forbids.")
     return [(name.lower(), value.strip()) for name, value in pairs]
 
@@ -222,7 +222,7 @@ class Route:
             return 'its path must start with "/", as in @server.route("/version")'
         if set(_PARAMETER.sub("", self.path)) & set("?#{}"):
             return "its path may hold {name}, {name:int} and {name:path}, but no query"
-        if not (methods and all(type(each) is str and _TOKEN.fullmatch(each) for each in methods)):
+        if not (methods and all(type(each) is str and TOKEN.fullmatch(each) for each in methods)):
             return 'its methods must be a list such as ["GET", "POST"]'
         if not callable(self.handler):
             return "its handler must be a function that takes the request"

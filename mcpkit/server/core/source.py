@@ -3,75 +3,17 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from mcpkit.protocol.messages import Json
 from mcpkit.protocol.names import LIST_CHANGES, RESOURCE_UPDATED
 from mcpkit.server.core.changes import Change
 from mcpkit.server.core.lifespan import Lifespan
-from mcpkit.server.core.request import Request, scope_set
+from mcpkit.server.core.request import Request
 
-Answer = Callable[[Request], Awaitable[Any]]
-
-
-@dataclass(frozen=True, eq=False)
-class RawItem:
-    definition: Json
-    call: Answer
-    _: KW_ONLY
-    scopes: Iterable[str] = ()
-    tags: Iterable[str] = ()
-
-    def __post_init__(self) -> None:
-        # An iterator would be spent by the first offer, and guard nothing in the next.
-        vars(self).update(scopes=scope_set(self.scopes), tags=scope_set(self.tags))
-
-
-@dataclass(frozen=True, eq=False)
-class RawTool(RawItem):
-    """A tool that is described in JSON, for a `Source` to offer. Nothing checks its arguments.
-
-    Args:
-        definition: Its entry in `tools/list`, with at least a "name".
-        call: `async def call(request)`, which returns a `ToolResult` or a result as JSON,
-            or raises `ToolError`.
-        scopes: What a caller needs in order to see and use it.
-        tags: Labels for `Server(visible=)`.
-    """
-
-
-@dataclass(frozen=True, eq=False)
-class RawPrompt(RawItem):
-    """A prompt that is described in JSON, for a `Source` to offer.
-
-    Args:
-        definition: Its entry in `prompts/list`, with at least a "name".
-        call: `async def call(request)`, which returns the result of `prompts/get` as JSON.
-        complete: The same for `completion/complete`.
-        scopes: What a caller needs in order to see and use it.
-        tags: Labels for `Server(visible=)`.
-    """
-
-    complete: Answer | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class RawResource(RawItem):
-    """A resource or a template that is described in JSON, for a `Source` to offer.
-
-    Args:
-        definition: Its entry in the list, with a "name", and a "uri" or a "uriTemplate".
-        call: `async def call(request)`, which returns the result of `resources/read` as JSON,
-            or raises `ResourceNotFoundError`.
-        complete: The same for `completion/complete`.
-        scopes: What a caller needs in order to see and use it.
-        tags: Labels for `Server(visible=)`.
-    """
-
-    complete: Answer | None = None
+if TYPE_CHECKING:
+    from mcpkit.server.core.raw import RawPrompt, RawResource, RawTool
 
 
 class Source:
@@ -160,11 +102,11 @@ class Outlet(Protocol):
     def publish(self, change: Change) -> None: ...
 
 
-@dataclass
 class SourceState:
-    lifespan: Lifespan
-    items: list[object] = field(default_factory=list)
-    outlets: list[Outlet] = field(default_factory=list)
+    def __init__(self, lifespan: Lifespan) -> None:
+        self.lifespan = lifespan
+        self.items: list[object] = []
+        self.outlets: list[Outlet] = []
 
 
 # One for all sources, since a change climbs through any number of mounts.

@@ -272,7 +272,7 @@ class Context(Generic[State]):
         Raises:
             DefinitionError: `fn` is not a function, or its result cannot be recorded.
         """
-        from mcpkit.server.functions.questions import Step
+        from mcpkit.server.functions.steps import Step
 
         execution = self._execution
         in_thread = execution.in_thread if execution.threaded else None

@@ -74,11 +74,11 @@ class FunctionFeature(Feature):
                 f"an option cannot be sent ({error}). Use Icon for icons, and JSON for the rest."
             ) from error
 
-    async def run(
+    def run(
         self, values: dict[str, Any], request: Request, render: Callable[[Any], Result]
-    ) -> Result:
+    ) -> Awaitable[Result]:
         """Call the function and render its value; or say which input it stopped for."""
-        return await self.perform(self.function.call, values, self.execution(request), render)
+        return self.perform(self.function.call, values, self.execution(request), render)
 
     def execution(self, request: Request) -> Execution:
         return Execution(request, self.home, self.options.get("thread", True))

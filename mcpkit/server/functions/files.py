@@ -15,6 +15,7 @@ from mcpkit.protocol.content import ResourceContents, ResourceLink
 from mcpkit.server.core.feature import spellings
 from mcpkit.server.core.source import Source
 from mcpkit.server.functions.decorators import ResourceOptions, decorate_resource
+from mcpkit.support.files import absolute
 
 MAX_LISTED_FILES = 10_000
 
@@ -44,7 +45,7 @@ def folder(
     Raises:
         DefinitionError: `path` is not a folder, or `pattern` can match nothing in it.
     """
-    root = Path(path).expanduser().resolve()
+    root = absolute(path).resolve()
     if not root.is_dir():
         raise DefinitionError(
             f"Cannot serve {root}: it is not a folder. Create it, or fix the path."

@@ -15,7 +15,7 @@ from mcpkit.protocol.uritemplate import UriTemplate
 from mcpkit.server.core.failures import not_found
 from mcpkit.server.core.feature import ResourceFeature
 from mcpkit.server.core.request import Request, invalid_params
-from mcpkit.server.core.results import Result, decoded
+from mcpkit.server.core.results import Result, cache_hints, decoded
 from mcpkit.server.functions.completions import TextFeature, without_questions
 from mcpkit.server.functions.decorators import Mark
 from mcpkit.server.functions.home import Home
@@ -142,11 +142,3 @@ class Resource(TextFeature, ResourceFeature):
         for entry in entries:
             del entry["type"]
         return {"resources": entries}
-
-
-def cache_hints(ttl_ms: Any, cache_scope: Any) -> Json:
-    if type(ttl_ms) is not int or ttl_ms < 0:
-        raise ValueError("ttl_ms must be a whole number of milliseconds, 0 or more")
-    if cache_scope not in ("public", "private"):
-        raise ValueError('cache_scope must be "public" or "private"')
-    return {"ttlMs": ttl_ms, "cacheScope": cache_scope}

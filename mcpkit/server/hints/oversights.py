@@ -18,6 +18,9 @@ from mcpkit.protocol.messages import Json
 from mcpkit.protocol.schemas import Place, choices, properties, required
 from mcpkit.server.hints.publishing import READS
 
+# A member's name or index. None stands for all those that are not described one by one.
+Key = int | str | None
+
 _KINDS: dict[type, str] = {dict: "object", list: "array"}
 
 
@@ -77,32 +80,40 @@ class _Shape:
         return all(value.get(name) in tags for name, tags in self._tags.items())
 
     @cached_property
-    def columns(self) -> list[tuple[int | str | None, Place, bool, bool]]:
-        """The members that can hide something: key, place, whether a number, whether nested.
-
-        The key None stands for all members that are not described one by one.
-        """
+    def _places(self) -> list[tuple[Key, Place]]:
         place = self.place
         own = place.names if self._is_object else range(place.positions)
         rest = place.other_members if self._is_object else place.at(place.positions)
+        return [*((key, place.at(key)) for key in own), (None, rest)]
+
+    @cached_property
+    def nested(self) -> list[tuple[Key, Place, type]]:
+        """The members that can be an object or an array of which the schema says something."""
         return [
-            (key, inner, _wants_number(inner), nested)
-            for key, inner in [*((key, place.at(key)) for key in own), (None, rest)]
-            if (nested := any(inner.forms) and inner.takes("object", "array"))
-            or _wants_number(inner)
+            (key, place, kind)
+            for key, place in self._places
+            for kind, name in _KINDS.items()
+            if any(place.forms) and place.takes(name)
         ]
 
-    def column(self, holders: list[Any], key: Any) -> list[Any]:
+    @cached_property
+    def _numbers(self) -> list[Key]:
+        return [key for key, place in self._places if _wants_number(place)]
+
+    def has_boolean_for_number(self, holders: list[Any]) -> bool:
+        return any(bool in map(type, self.column(holders, key)) for key in self._numbers)
+
+    def column(self, holders: list[Any], key: Any) -> Iterable[Any]:
         """What each of `holders` has under `key`."""
         if self._is_object:
             if key is not None:
-                return list(map(dict.get, holders, repeat(key)))
+                return map(dict.get, holders, repeat(key))
             named = self.place.names
             return [item for row in holders for name, item in row.items() if name not in named]
         if key is not None:
             return [row[key] for row in holders if key < len(row)]
         first = self.place.positions
-        return list(chain.from_iterable((row[first:] for row in holders) if first else holders))
+        return chain.from_iterable((row[first:] for row in holders) if first else holders)
 
 
 class Oversights:
@@ -147,18 +158,12 @@ class Oversights:
         self, holders: list[Any], shape: _Shape, booleans: bool, known: dict[Any, Any]
     ) -> list[Oversight]:
         found: list[Oversight] = []
-        misplaced = False
-        for key, place, number, nested in shape.columns:
-            if nested or booleans:
-                column = shape.column(holders, key)
-                kinds = set(map(type, column))
-                misplaced |= number and bool in kinds
-                for kind in _KINDS if nested else ():
-                    if kind in kinds:
-                        alike = [v for v in column if type(v) is kind] if len(kinds) > 1 else column
-                        found += self._among(alike, kind, place, booleans, known)
-        if misplaced or not (shape.keys is None or all(map(shape.keys.issuperset, holders))):
-            return [*islice(_one_by_one(holders, shape), self._most), *found]
+        unknown = shape.keys is not None and not all(map(shape.keys.issuperset, holders))
+        if unknown or (booleans and shape.has_boolean_for_number(holders)):
+            found += islice(_one_by_one(holders, shape), self._most)
+        for key, place, kind in shape.nested:
+            if inner := [value for value in shape.column(holders, key) if type(value) is kind]:
+                found += self._among(inner, kind, place, booleans, known)
         return found
 
 
