@@ -5,6 +5,7 @@ from typing import Literal
 import pytest
 
 from mcpkit import (
+    DefinitionError,
     Image,
     Message,
     ResourceLink,
@@ -206,3 +207,8 @@ async def test_completions():
         many = await complete(of_prompt, "topic", "a", context={"arguments": {"ids": "1"}})
         assert (len(many["values"]), many["total"], many["hasMore"]) == (100, 150, True)
         assert many["values"][0] == "a0{'ids': '1'}"
+
+
+def test_a_folder_of_a_user_who_does_not_exist_is_named():
+    with pytest.raises(DefinitionError, match=r"~no-such-user.*not a folder"):
+        folder("~no-such-user/docs", "docs://")

@@ -27,7 +27,9 @@ if TYPE_CHECKING:
     from mcpkit.transports.base import CrashHandler, Outbox
 
 CallNext: TypeAlias = Callable[["Request"], Awaitable[Json]]
+"""What a middleware awaits with a request, to get the result of the layers inside it."""
 Middleware: TypeAlias = Callable[["Request", CallNext], Awaitable[Json]]
+"""What `Server.use` takes: `async def middleware(request, call_next)`, which returns a result."""
 
 _NO_HEADERS: Mapping[str, str] = MappingProxyType({})
 _KIND_NAMES = {str: "a string", dict: "an object", list: "an array", bool: "true or false"}
