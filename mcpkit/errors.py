@@ -54,9 +54,13 @@ class ResourceNotFoundError(McpkitError):
 
 
 class TransportError(McpkitError):
-    """The other end could not be reached, or was lost."""
+    """The other end could not be reached, or was lost.
 
-    # False when the server cannot have acted on the request, so that it is safe to send again.
+    Attributes:
+        may_have_arrived: False when the server cannot have acted on the request, so that it is
+            safe to send again.
+    """
+
     may_have_arrived: bool = True
 
 
@@ -95,11 +99,14 @@ class HttpError(TransportError):
 
 
 class RequestTimeoutError(McpkitError, TimeoutError):
-    """No reply came in time. The request has been cancelled on the server."""
+    """No reply came in time. The request has been cancelled on the server.
 
-    # The client's option that ran out: "connect_timeout", "timeout" or "max_timeout".
+    Attributes:
+        limit: The client's option that ran out: "connect_timeout", "timeout" or "max_timeout".
+        seconds: What that option allowed.
+    """
+
     limit: str | None = None
-    # What that option allowed.
     seconds: float | None = None
 
 
