@@ -33,7 +33,9 @@ class _Entry(NamedTuple):
 
 @runtime_checkable
 class _Keyed(Protocol):
-    def cache_key(self) -> str | None:
+    """One of mcpkit's own `auth` objects."""
+
+    def __mcpkit_cache_key__(self) -> str | None:
         """What the next request would be sent with; None if only sending it can tell."""
 
 
@@ -43,7 +45,7 @@ class Cache:
     def __init__(self, auth: object) -> None:
         fixed = auth is None or isinstance(auth, str)
         key = "" if fixed else None
-        self._credentials = auth.cache_key if isinstance(auth, _Keyed) else lambda: key
+        self._credentials = auth.__mcpkit_cache_key__ if isinstance(auth, _Keyed) else lambda: key
         self._holder: str | None = None
         self._entries: dict[bytes, _Entry] = {}
         self._size = 0

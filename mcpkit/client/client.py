@@ -20,6 +20,7 @@ from mcpkit.errors import McpkitError, ProtocolError, TransportError, blame, tim
 from mcpkit.protocol.content import ResourceContents, ToolResult, contents_from_wire
 from mcpkit.protocol.messages import Json, decode, encode, optional
 from mcpkit.protocol.names import INVALID_PARAMS, METHOD_NOT_FOUND
+from mcpkit.support.backoff import Backoff
 from mcpkit.support.text import quoted
 from mcpkit.transports.connection import encode_outgoing, undelivered
 
@@ -83,9 +84,7 @@ class Client:
     def __init__(self, target: Target, **options: Unpack[ClientOptions]) -> None:
         self._settings = Settings(target, options)
         self._channel: Channel | None = None
-        self._chain: CallNext = lambda request: self._open().send(
-            request.method, request.params, request.options, request
-        )
+        self._chain: CallNext = self._end_of_chain
         for middleware in reversed(self._settings.middleware):
             self._chain = _wrap(middleware, self._chain)
 
@@ -497,11 +496,15 @@ class Client:
             return self._chain(Request(method, params, settings.config, version, options))
         return channel.send(method, params, options)
 
+    def _end_of_chain(self, request: Request) -> Awaitable[Json]:
+        options = request._options  # noqa: SLF001
+        return self._open().send(request.method, request.params, options, request)
+
     async def _request(
         self, method: str, params: Json, given: CallOptions, answer: bool = True, wait: bool = True
     ) -> Json:
         options = self._merged(given) if given else self._settings.defaults
-        sent, rounds, relisted = params, 0, False
+        sent, rounds, relisted, backoff = params, 0, False, Backoff(0.05, 1)
         mend = self._era.session.mender.result
         while True:
             try:
@@ -511,6 +514,7 @@ class Client:
                     raise
                 # The tool did not run. Its schema says which arguments go in headers.
                 await self.list_tools(refresh=True, meta=options.get("meta"))
+                await self._era.session.before_resend(method, params)
                 relisted = True
                 continue
             kind = result.get("resultType")
@@ -532,7 +536,7 @@ class Client:
             if asked := optional(result, "inputRequests", dict):
                 sent["inputResponses"] = await self._era.session.ask(asked, options)
             else:
-                await anyio.sleep(min(0.025 * 2**rounds, 1))  # The server only wants more time.
+                await anyio.sleep(backoff.pause())  # The server only wants more time.
             if result.get("requestState") is not None:
                 sent["requestState"] = result["requestState"]
 

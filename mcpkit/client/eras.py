@@ -307,14 +307,17 @@ class Legacy(Era):
 
         if "_meta" in params:  # What a gateway passes on from a newer client would select its era.
             params = _without_meta(params, _MODERN_KEYS)
-        return self._in_session(send)
+        return self._in_session(method, params, send)
 
-    async def _in_session(self, send: Callable[[], Awaitable[Json]]) -> Json:
+    async def _in_session(
+        self, method: str, params: Json, send: Callable[[], Awaitable[Json]]
+    ) -> Json:
         generation = self._generation
         try:
             return await send()
         except SessionExpiredError:
             await self._renew(generation)
+        await self.session.before_resend(method, params)
         return await send()
 
     async def _renew(self, generation: int) -> None:
@@ -343,7 +346,8 @@ class Legacy(Era):
     async def subscribe(self, uri: str, wanted: bool) -> None:
         method = "resources/subscribe" if wanted else "resources/unsubscribe"
         if wanted != (uri in self._uris):
-            await self._in_session(lambda: self._send(method, {"uri": uri}))
+            params = {"uri": uri}
+            await self._in_session(method, params, lambda: self._send(method, params))
             (self._uris.add if wanted else self._uris.discard)(uri)
 
 

@@ -34,9 +34,9 @@ class Inputs:
         server: str,
         roots: Sequence[str | PathLike[str]] | None,
         capabilities: Json | None,
-        of_auth: Sequence[str] = (),
+        auth_extensions: Sequence[str] = (),
     ) -> None:
-        self._of_auth = of_auth
+        self._auth_extensions = auth_extensions
         self._server = server
         if isinstance(roots, str | PathLike):
             roots = [roots]
@@ -57,7 +57,7 @@ class Inputs:
         declared = self._answerable(options) if self._given is None else dict(self._given)
         if self._extensions == {}:
             return declared | {"extensions": {}}
-        merged = {**implied, **{id: {} for id in self._of_auth}, **(self._extensions or {})}
+        merged = {**implied, **{id: {} for id in self._auth_extensions}, **(self._extensions or {})}
         extensions = {name: value for name, value in merged.items() if value is not None}
         return declared | {"extensions": extensions} if extensions else declared
 

@@ -88,6 +88,9 @@ class Session:
         self.new_waiter = waiter_factory()
         self.on_notification: Callable[[str, Json], None] = lambda method, params: None
         self.on_lost: Callable[[TransportError], None] = lambda error: None
+        # Is given a request's method and params before it is sent again to a server that has
+        # changed meanwhile. It raises to prevent that.
+        self.before_resend: Callable[[str, Json], Awaitable[None]] = _no_objection
         self.unanswered = Unanswered()
         self._last_id = 0
         # The last reply that fitted no request, and the last request that it may have been for.
@@ -348,6 +351,10 @@ class Session:
         body = {"result": answer} if isinstance(answer, dict) else {"error": error_object(answer)}
         with suppress(McpkitError):
             self.send({"jsonrpc": "2.0", "id": id, **body})
+
+
+async def _no_objection(method: str, params: Json) -> None:
+    pass
 
 
 def id_number(id: Any) -> int:

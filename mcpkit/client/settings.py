@@ -133,7 +133,7 @@ class Settings:
             server,
             options.get("roots"),
             options.get("capabilities"),
-            getattr(options.get("auth"), "extensions", ()),
+            getattr(options.get("auth"), "__mcpkit_extensions__", ()),
         )
         self.on_change = options.get("on_change")
         self.on_disconnect = options.get("on_disconnect")

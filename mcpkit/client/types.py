@@ -268,7 +268,6 @@ class Question:
 class Request:
     """What middleware sees. `params` always has a `_meta`, and may be changed.
 
-    `options` are those of the call, such as its `timeout`.
     `id` is set when the request is sent, and so stays None if the cache answers.
     """
 
@@ -276,12 +275,14 @@ class Request:
     params: Json = field(repr=False)
     server: ServerConfig
     protocol_version: str
-    options: CallOptions = field(repr=False)
+    _options: CallOptions = field(repr=False)
     id: int | None = None
 
 
 CallNext: TypeAlias = Callable[[Request], Awaitable[Json]]
+"""What a client's middleware awaits to pass a request on, and get its result."""
 Middleware: TypeAlias = Callable[[Request, CallNext], Awaitable[Json]]
+"""An `async (request, call_next)` function around each of a client's requests."""
 Direction: TypeAlias = Literal["send", "receive"]
 OnWire: TypeAlias = Callable[[Direction, Json], object]
 Answer: TypeAlias = Mapping[str, Any] | bool | None

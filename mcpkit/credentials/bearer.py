@@ -55,7 +55,7 @@ class BearerAuth(httpx2.Auth, ABC):
         self._failure: AuthError | None = None
         self._unproven_until = self._early_renewal_after = 0.0
 
-    def cache_key(self) -> str | None:
+    def __mcpkit_cache_key__(self) -> str | None:
         """For the client's cache: the token that the next request will carry, if that is sure."""
         if not self._loaded or (self._held and is_expired(self._held)):
             return None

@@ -19,7 +19,7 @@ from mcpkit.credentials.redirect import Browser, Redirect, redirect_to
 from mcpkit.credentials.store import Credential
 from mcpkit.credentials.terms import Terms
 from mcpkit.credentials.tokens import cure_for, describe_error, exchange
-from mcpkit.errors import AuthError, ConfigError, TransportError
+from mcpkit.errors import AuthError, ConfigError
 from mcpkit.support.clock import paused
 from mcpkit.support.endpoints import is_secure
 from mcpkit.support.text import quoted
@@ -68,8 +68,6 @@ class CodeFlow:
                 yield
         except TimeoutError:
             raise AuthError("OAuth flow timed out. Please try again.") from None
-        except TransportError as error:
-            raise failed(error) from None
 
     def listening(self, preferred: str | None = None) -> AbstractAsyncContextManager[Redirect]:
         return redirect_to(self.redirect_uri, self.callback_port, preferred)

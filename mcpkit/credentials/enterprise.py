@@ -16,7 +16,7 @@ from mcpkit.credentials.bearer import Attempt
 from mcpkit.credentials.challenge import Challenge
 from mcpkit.credentials.code import CodeFlow, check_endpoints
 from mcpkit.credentials.machine import JWT_BEARER, DirectGrant
-from mcpkit.credentials.metadata import describe_provider, failed
+from mcpkit.credentials.metadata import Authority, describe_provider, failed, login_client
 from mcpkit.credentials.names import sign_on_name
 from mcpkit.credentials.redirect import ANY_PORT, Browser
 from mcpkit.credentials.renewal import keep, renew
@@ -25,7 +25,6 @@ from mcpkit.credentials.terms import Terms, words
 from mcpkit.credentials.tokens import blank, exchange, is_due, is_expired, request_token
 from mcpkit.errors import ConfigError
 from mcpkit.support.endpoints import canonical, is_secure
-from mcpkit.support.fetch import web_client
 
 _ID_JAG = "urn:ietf:params:oauth:token-type:id-jag"
 
@@ -61,7 +60,7 @@ class EnterpriseLogin(DirectGrant):
     """
 
     # What a client that logs in this way declares.
-    extensions = ("io.modelcontextprotocol/enterprise-managed-authorization",)
+    __mcpkit_extensions__ = ("io.modelcontextprotocol/enterprise-managed-authorization",)
 
     def __init__(
         self,
@@ -160,10 +159,13 @@ class EnterpriseLogin(DirectGrant):
             stored = await renew(self._store, self._name, stored, attempt.network) or stored
         return None if is_expired(stored) else stored
 
-    async def _idp_client(self, web: httpx2.AsyncClient) -> Credential:
+    async def _idp_client(
+        self, web: httpx2.AsyncClient, provider: Authority | None = None
+    ) -> Credential:
         client_id, secret = self._idp_terms.client_id, self._idp_secret
         if not self._idp_token_url:
-            return blank(await describe_provider(web, self._idp_issuer), client_id, secret)
+            provider = provider or await describe_provider(web, self._idp_issuer)
+            return blank(provider, client_id, secret)
         return Credential(
             access_token="",
             url=canonical(self._idp_issuer),
@@ -176,12 +178,12 @@ class EnterpriseLogin(DirectGrant):
 
     async def _sign_on(self, network: Mapping[str, Any]) -> None:
         with self._person_at_work(), self._flow.timed():
-            async with web_client(network) as web:
+            async with login_client(network) as web:
                 provider = await describe_provider(web, self._idp_issuer)
                 check_endpoints(provider, self._idp_terms)
                 lasting = "offline_access" in provider.offers("scopes")
                 client = replace(
-                    await self._idp_client(web),
+                    await self._idp_client(web, provider),
                     scope="openid offline_access" if lasting else "openid",
                     token_field="id_token",
                 )

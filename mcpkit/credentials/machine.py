@@ -12,13 +12,12 @@ import httpx2
 from mcpkit.credentials.assertions import ClientKey, GivenToken, TokenSource
 from mcpkit.credentials.bearer import Attempt, BearerAuth
 from mcpkit.credentials.challenge import Challenge
-from mcpkit.credentials.metadata import discover, failed, undiscovered
+from mcpkit.credentials.metadata import discover, login_client, undiscovered
 from mcpkit.credentials.store import Credential
 from mcpkit.credentials.terms import Terms, words
 from mcpkit.credentials.tokens import blank, exchange, key_for
-from mcpkit.errors import ConfigError, TransportError
+from mcpkit.errors import ConfigError
 from mcpkit.support.endpoints import scopes_in
-from mcpkit.support.fetch import web_client
 
 JWT_BEARER = "urn:ietf:params:oauth:grant-type:jwt-bearer"
 
@@ -37,32 +36,26 @@ class DirectGrant(BearerAuth):
         """`client` with a new token, or None if somebody has to log in first."""
 
     async def _renew(self, spent: Credential, attempt: Attempt) -> Credential | None:
-        try:
-            async with web_client(attempt.network) as web:
-                return await self._grant(web, spent, attempt)
-        except TransportError as error:
-            raise failed(error) from None
+        async with login_client(attempt.network) as web:
+            return await self._grant(web, spent, attempt)
 
     async def _obtain(self, challenge: Challenge, attempt: Attempt) -> Credential | None:
         if attempt.renewal_error:
             raise attempt.renewal_error
         terms = self._terms
-        try:
-            async with web_client(attempt.network) as web:
-                authority = await discover(web, attempt.url, challenge, terms)
-                if authority.assumed:  # With no person to look first, no secret is sent on a guess.
-                    raise undiscovered(attempt.url)
-                asked = scopes_in(self._asked, terms.scopes_with(challenge.scopes))
-                asked = asked or authority.resource_scopes
-                client = replace(
-                    blank(authority, terms.client_id, self._secret),
-                    scope=" ".join(asked),
-                    dpop_key=key_for(authority, challenge, terms),
-                )
-                self._terms = replace(terms, issuer=terms.issuer or authority.issuer)
-                granted = await self._grant(web, client, attempt)
-        except TransportError as error:
-            raise failed(error) from None
+        async with login_client(attempt.network) as web:
+            authority = await discover(web, attempt.url, challenge, terms)
+            if authority.assumed:  # With no person to look first, no secret is sent on a guess.
+                raise undiscovered(attempt.url)
+            asked = scopes_in(self._asked, terms.scopes_with(challenge.scopes))
+            asked = asked or authority.resource_scopes
+            client = replace(
+                blank(authority, terms.client_id, self._secret),
+                scope=" ".join(asked),
+                dpop_key=key_for(authority, challenge, terms),
+            )
+            self._terms = replace(terms, issuer=terms.issuer or authority.issuer)
+            granted = await self._grant(web, client, attempt)
         self._asked = asked
         return granted
 

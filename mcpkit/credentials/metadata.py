@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import socket
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any
@@ -24,7 +25,7 @@ from mcpkit.support.endpoints import (
     scopes_in,
     well_known,
 )
-from mcpkit.support.fetch import fetch
+from mcpkit.support.fetch import fetch, web_client
 from mcpkit.support.text import quoted
 
 MAX_REDIRECTS = 3
@@ -39,6 +40,16 @@ _NO_METADATA = (
 
 def failed(reason: object) -> AuthError:
     return AuthError(f"OAuth authentication failed: {reason}")
+
+
+@asynccontextmanager
+async def login_client(network: Mapping[str, Any]) -> AsyncIterator[httpx2.AsyncClient]:
+    """For the requests of a login. One that does not get through fails the login."""
+    try:
+        async with web_client(network) as web:
+            yield web
+    except TransportError as error:
+        raise failed(error) from None
 
 
 def undiscovered(url: str, reason: str = _NO_METADATA) -> AuthError:

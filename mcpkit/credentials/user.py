@@ -16,15 +16,15 @@ from mcpkit.credentials.bearer import Attempt, BearerAuth
 from mcpkit.credentials.challenge import Challenge, challenge_in
 from mcpkit.credentials.code import CodeFlow, check_endpoints
 from mcpkit.credentials.issuers import alike
-from mcpkit.credentials.metadata import Authority, discover, failed, undiscovered
+from mcpkit.credentials.metadata import Authority, discover, failed, login_client, undiscovered
 from mcpkit.credentials.redirect import ANY_PORT, Browser
 from mcpkit.credentials.renewal import MemoryStore, keep, renew
 from mcpkit.credentials.store import Credential, CredentialStore, shown_id
 from mcpkit.credentials.terms import Terms, words
 from mcpkit.credentials.tokens import blank, key_for, register
-from mcpkit.errors import ConfigError, TransportError
+from mcpkit.errors import ConfigError
 from mcpkit.support.endpoints import canonical, is_loopback, is_secure, origin_of, scopes_in
-from mcpkit.support.fetch import fetch, web_client
+from mcpkit.support.fetch import fetch
 from mcpkit.support.text import quoted
 
 log = logging.getLogger("mcpkit.oauth")
@@ -163,7 +163,7 @@ class OAuth(BearerAuth):
         self, challenge: Challenge, attempt: Attempt, earlier: Credential | None
     ) -> Credential:
         with self._person_at_work(), self._flow.timed():
-            async with web_client(attempt.network) as web:
+            async with login_client(attempt.network) as web:
                 granted = await self._authorize(web, challenge, attempt, earlier)
         await keep(self._store, self._name, granted)
         if granted.expires_at and not granted.refresh_token and self._terms.client_id:
@@ -257,13 +257,10 @@ def _misplaced(credential_id: str | None, stored: Credential) -> ConfigError:
 async def _provoke_challenge(url: str, network: Mapping[str, Any]) -> Challenge:
     """Ask without a token, because the refusal may be all that says where the metadata is."""
     options: dict[str, Any] = {"headers": {"Accept": "application/json, text/event-stream"}}
-    try:
-        async with web_client(network) as web:
-            status, headers, _ = await fetch(web, "POST", url, read=False, json=_PING, **options)
-            if status in (404, 405):  # The old HTTP+SSE transport.
-                status, headers, _ = await fetch(web, "GET", url, read=False, **options)
-    except TransportError as error:
-        raise failed(error) from None
+    async with login_client(network) as web:
+        status, headers, _ = await fetch(web, "POST", url, read=False, json=_PING, **options)
+        if status in (404, 405):  # The old HTTP+SSE transport.
+            status, headers, _ = await fetch(web, "GET", url, read=False, **options)
     return challenge_in(status, headers.get("www-authenticate", "")) or Challenge()
 
 

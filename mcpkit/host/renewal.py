@@ -23,7 +23,7 @@ class CommandHeaders(httpx2.Auth):
         self._renew_after = 0.0
         self._turn = anyio.Lock()
 
-    def cache_key(self) -> str:
+    def __mcpkit_cache_key__(self) -> str:
         """For the client's cache."""
         return repr(self._headers)
 

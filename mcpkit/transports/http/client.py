@@ -102,7 +102,9 @@ class HttpConnection(Connection):
         self._greeting: Background | None = None
         self._listener: Background | None = None
 
-    def _spawn(self, group: set[Background], fn: Callable[..., Awaitable[Any]], *args: Any) -> Any:
+    def _spawn(
+        self, group: set[Background], fn: Callable[..., Awaitable[Any]], *args: Any
+    ) -> Background:
         async def run() -> None:
             current_clock.set(self._clock)
             try:

@@ -43,8 +43,8 @@ class Endpoints:
             ticket, grant = await self._held("refresh", form.get("refresh_token", ""), client_id)
             asked = form.get("scope", "").split()
             scopes = [scope for scope in grant["scopes"] if scope in asked] or grant["scopes"]
-        # First, since a failure after the ticket is spent would cost the client its login.
-        await self.clients.keep(client_id)
+            # First, since a failure after the ticket is spent would cost the client its login.
+            await self.clients.keep(client_id)
         return HttpResponse.json(await self.grants.issue(ticket, grant, scopes), 200, NO_STORE)
 
     async def revoke(self, request: HttpRequest) -> HttpResponse:
