@@ -107,13 +107,3 @@ class Child:
             send(each)
             lines.append(receive())
         return (perf_counter() - began) / len(requests), results(lines)
-
-    def all_at_once(self, requests) -> tuple[float, list[dict]]:
-        """Seconds for all the requests, and the results."""
-        writer = threading.Thread(target=self.send, args=[b"".join(requests)])
-        began = perf_counter()
-        writer.start()
-        lines = [self.process.stdout.readline() for _ in requests]
-        elapsed = perf_counter() - began
-        writer.join()
-        return elapsed, results(lines)
