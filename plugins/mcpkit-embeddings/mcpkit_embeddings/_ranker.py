@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from mcpkit.plugin import ConfigError, KeywordRanker, Ranker, ToolText
+from mcpkit.plugin import ConfigError, Ranker, ToolText
 
 if TYPE_CHECKING:
     from mcpkit_embeddings._model import Model
@@ -50,6 +50,8 @@ class EmbeddingRanker(Ranker):
         Raises:
             ConfigError: The model cannot be loaded.
         """
+        # Every command loads this module, and few of them search.
+        from mcpkit.plugin import KeywordRanker
         from mcpkit_embeddings._cache import cached_vectors
 
         # A search that arrives meanwhile waits, and then finds this one's work in the cache.

@@ -129,3 +129,9 @@ def test_a_damaged_model_is_reported(tools, folder, tmp_path, caplog):
     (tmp_path / "model.onnx").write_text("version of a pointer file")
     assert tools.search("invoices", ranker=EmbeddingRanker(tmp_path))[0].tool == "payInvoice"
     assert "Cannot load the model" in caplog.text
+
+
+def test_loading_the_plugin_loads_neither_a_model_nor_the_keyword_search():
+    code = "import sys, mcpkit_embeddings; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "snowballstemmer", "mcpkit.search.keywords"} & {*loaded}
