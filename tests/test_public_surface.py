@@ -26,12 +26,14 @@ PACKAGES = """
     mcpkit mcpkit.client mcpkit.client.oauth mcpkit.discovery mcpkit.host mcpkit.plugin
     mcpkit.compat mcpkit.server mcpkit.server.auth mcpkit.server.http mcpkit_otel
     mcpkit_apps mcpkit_codemode mcpkit_embeddings mcpkit_oauth_proxy mcpkit_openapi mcpkit_skills
+    mcpkit_adapters.langchain mcpkit_adapters.openai_agents mcpkit_adapters.pydantic_ai
 """
 # Users are handed these and never make one, so their constructors are free to change.
 HANDED = """
     mcpkit.Context mcpkit.Request mcpkit.client.Request mcpkit.discovery.Discovery
     mcpkit.discovery.Entry mcpkit.host.HostTool mcpkit.plugin.Endpoint mcpkit.plugin.Scan
     mcpkit.compat.Context mcpkit.plugin.Invocation mcpkit.server.http.App
+    mcpkit.plugin.Upstream mcpkit_codemode.CodeCall mcpkit_codemode.CodeResult
     mcpkit_skills.Skill mcpkit_skills.SkillFile
 """
 PROTOCOLS = re.compile(r"__(a?enter|a?exit|await|call|contains|iter|len|(get|set|del)item)__")

@@ -93,19 +93,19 @@ class ToolsMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]
     ) -> Any:
-        """Offer the model the present tools."""
+        """Add the present tools to `request`, and pass it on to `handler`."""
         return handler(_offering(request, offers_blocking(self._source)))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[Any]]
     ) -> Any:
-        """Offer the model the present tools."""
+        """Add the present tools to `request`, and pass it on to `handler`."""
         return await handler(_offering(request, await offers(self._source)))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
     ) -> Any:
-        """Supply the tool that the model named, if the agent has none of that name."""
+        """Give `request` the tool that it names, if the agent has none such, and call `handler`."""
         if not request.tool:
             request = _using(request, offers_blocking(self._source, request.tool_call["name"]))
         return handler(request)
@@ -113,7 +113,7 @@ class ToolsMiddleware(AgentMiddleware[Any, Any, Any]):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
-        """Supply the tool that the model named, if the agent has none of that name."""
+        """Give `request` the tool that it names, if the agent has none such, and call `handler`."""
         if not request.tool:
             request = _using(request, await offers(self._source, request.tool_call["name"]))
         return await handler(request)

@@ -45,13 +45,19 @@ class ToolServer(MCPServer):
     async def list_tools(
         self, run_context: RunContextWrapper[Any] | None = None, agent: AgentBase[Any] | None = None
     ) -> list[Tool]:
-        """The tools on offer now."""
+        """The tools on offer now, which are the same for any `run_context` and `agent`."""
         return list(map(_definition, (await offers(self._source)).values()))
 
     async def call_tool(
         self, tool_name: str, arguments: dict[str, Any] | None, meta: dict[str, Any] | None = None
     ) -> CallToolResult:
-        """Run a tool. A failure is a result, which the model is shown."""
+        """Run a tool. A failure is a result, which the model is shown.
+
+        Args:
+            tool_name: Its name in `list_tools`.
+            arguments: What the model gave.
+            meta: Sent to the server as the call's `_meta`.
+        """
         if not (offer := (await offers(self._source, tool_name)).get(tool_name)):
             gone = {"type": "text", "text": f"Error: The tool {tool_name} is no longer on offer."}
             return CallToolResult.model_validate({"content": [gone], "isError": True})
@@ -74,7 +80,7 @@ class ToolServer(MCPServer):
     async def get_prompt(
         self, name: str, arguments: dict[str, Any] | None = None
     ) -> GetPromptResult:
-        """Raises the SDK's `UserError`, since only tools are offered."""
+        """Raises the SDK's `UserError` for any `name` and `arguments`: only tools are offered."""
         raise UserError("A ToolServer offers only tools. Get a prompt from an mcpkit Client.")
 
 

@@ -45,7 +45,7 @@ class Toolset(AbstractToolset[Any]):
         return self._id
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        """The tools on offer now."""
+        """The tools on offer now, each with as many retries as `ctx` allows."""
         return {
             name: _OfferedTool(
                 toolset=self,
@@ -61,6 +61,12 @@ class Toolset(AbstractToolset[Any]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> ToolReturn[Any]:
         """Run a tool. The return's `metadata` is its structured content.
+
+        Args:
+            name: Its name in `get_tools`.
+            tool_args: What the model gave.
+            ctx: The agent's run.
+            tool: What `get_tools` returned for that name.
 
         Raises:
             ToolFailed: The call failed, which the model is then told.
