@@ -12,6 +12,7 @@ import click
 from mcpkit._version import __version__
 from mcpkit.cli import output
 from mcpkit.cli.options import debug_option
+from mcpkit.support.text import quoted, suggestion
 
 # Section, then each command's name, its module under mcpkit.cli, and its summary.
 # The module names the command `<name>_command`.
@@ -86,8 +87,11 @@ class _Commands(click.Group):
         if name in _MODULES:
             module = import_module(f"mcpkit.cli.{_MODULES[name]}")
             return _offer_debug(getattr(module, f"{name}_command"))
-        command = _plugin_commands().get(name)
-        return command and _offer_debug(command)
+        if name in (added := _plugin_commands()):
+            return _offer_debug(added[name])
+        if (cure := suggestion(name, [*_MODULES, *added])) and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {quoted(name)}.{cure}")
+        return None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, rows in _SECTIONS.items():

@@ -12,6 +12,9 @@ import click
 from mcpkit.support.console import is_terminal
 from mcpkit.support.text import printable
 
+# In a pipe, a longer cell juts out rather than widen every row.
+_WIDEST = 160
+
 
 def result(text: str) -> None:
     click.echo(printable(text))
@@ -33,7 +36,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Columns that fit a terminal. In a pipe each row stays whole, on one line."""
     cells = [[printable(" ".join(cell.splitlines())) for cell in row] for row in rows]
     if not sys.stdout.isatty():
-        widths = [min(60, max(map(len, column))) for column in zip(headings, *cells, strict=True)]
+        columns = zip(headings, *cells, strict=True)
+        widths = [min(_WIDEST, max(map(len, column))) for column in columns]
         for row in (headings, *cells):
             click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
         return

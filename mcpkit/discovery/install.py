@@ -9,8 +9,9 @@ from difflib import unified_diff
 from pathlib import Path
 from typing import Any
 
+from mcpkit.discovery import yamlfile
 from mcpkit.discovery.capability import guarded, providers_of
-from mcpkit.discovery.documents import is_toml, nested
+from mcpkit.discovery.documents import is_toml, is_yaml, nested
 from mcpkit.discovery.editing import Draft, check_link, editing
 from mcpkit.discovery.entry import definition_of
 from mcpkit.discovery.known import plugin_for
@@ -122,6 +123,8 @@ def _diff(path: Path, keys: Keys, old: Any, new: dict[str, Any]) -> str:
     def lines(entry: Any) -> list[str]:
         if entry is None:
             return []
+        if is_yaml(path):
+            return yamlfile.set_value("", keys, None, entry).splitlines()
         document = nested(keys, entry)
         if is_toml(path, ""):
             import tomlkit

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 hookspec = pluggy.HookspecMarker("mcpkit")
 hookimpl = pluggy.HookimplMarker("mcpkit")
+"""Marks a plugin's function as the hook whose name it has, such as `mcpkit_providers`."""
 
 
 @hookspec

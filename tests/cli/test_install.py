@@ -78,3 +78,9 @@ def test_the_cure_for_a_missing_plugin_or_a_typo(notes, monkeypatch):
 @pytest.mark.parametrize("option", ["--env", "--name"])
 def test_a_malformed_option_is_wrong_usage(option, project):
     mcpkit("install", str(write("s.py", "")), "--into", "cursor", option, "a b", status=2)
+
+
+def test_a_dry_run_shows_a_yaml_files_entry_as_yaml(project):
+    (project / "notes.py").touch()
+    shown = mcpkit("install", "notes.py", "--into", "goose", "--dry-run").stdout
+    assert "+extensions:\n+  notes:\n+    name: notes\n" in shown

@@ -73,3 +73,7 @@ def test_every_hook_is_listed_and_so_is_its_failure(project, tmp_path, monkeypat
     assert (plugins["guard"]["policies"], plugins["guard"]["error"]) == (["Policy"], None)
     assert all("ZeroDivisionError" in plugins[f"bad_{kind}"]["error"] for kind in kinds)
     assert "policies: Policy" in mcpkit("plugins").stdout
+
+
+def test_a_misspelt_command_gets_the_nearest_one(project):
+    assert "Did you mean 'list'?" in mcpkit("lsit", status=2).stderr

@@ -97,3 +97,9 @@ def test_a_bare_url_is_listed_as_http_and_still_reaches_an_sse_server():
         assert json.loads(mcpkit("list", "--json").stdout)["servers"][0]["transport"] == "http"
         listed = json.loads(mcpkit("tools", "--json").stdout)
     assert listed["tools"] and listed["errors"] == {}
+
+
+def test_piped_columns_line_up_after_a_long_command(project):
+    servers("mcp.json", long={"command": "x" * 90}, short={"command": "x"})
+    heading, *rows = mcpkit("list").stdout.splitlines()
+    assert [row.index("mcp-json") for row in rows] == [heading.index("PROVIDER")] * 2
