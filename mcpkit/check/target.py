@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from mcpkit.discovery import Entry, discover
@@ -20,13 +20,13 @@ def find_target(
     words: Sequence[str],
     *,
     is_command: bool,
-    typed_in: Path,
+    locate: Callable[[str], Path],
     config: StrPath | None,
     trust_all: bool,
 ) -> ServerConfig | Entry:
     """One word is tried as a URL, a Python file, a configured name and a command, in that order.
 
-    A Python file's path starts at `typed_in`. A command runs in the working directory.
+    `locate` gives the path of a Python file. A command runs in the working directory.
     """
     text = words[0]
     if is_command or len(words) > 1:
@@ -34,10 +34,8 @@ def find_target(
     if is_url(text):
         return ServerConfig(url=text)
     file = text if text.endswith(".py") else text.rpartition(":")[0]
-    if config is None and file.endswith(".py") and _is_file(typed_in / file):
-        return python_server(
-            (typed_in / file).absolute(), text.removeprefix(file).removeprefix(":")
-        )
+    if config is None and file.endswith(".py") and _is_file(locate(file)):
+        return python_server(locate(file).absolute(), text.removeprefix(file).removeprefix(":"))
     try:
         entry = discover(config=config, trust_all=trust_all).find(text)
     except ConfigError as unknown:

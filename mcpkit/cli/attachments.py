@@ -29,7 +29,7 @@ def read_files(options: Sequence[str]) -> dict[str, list[bytes]]:
             if path == "-":
                 data = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)
             else:
-                with as_typed(Path(path).expanduser()).open("rb") as file:
+                with as_typed(path).open("rb") as file:
                     data = file.read(MAX_MESSAGE_BYTES + 1)
         except OSError as error:
             raise click.UsageError(printable(f"Cannot read {path}: {error.strerror}.")) from None

@@ -94,7 +94,7 @@ def check_command(
     found = find_target(
         target,
         is_command=ctx.meta["is_command"],
-        typed_in=as_typed("."),
+        locate=as_typed,
         config=config,
         trust_all=trust_all,
     )

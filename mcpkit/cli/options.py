@@ -27,7 +27,8 @@ def shared() -> dict[str, Any]:
 
 def as_typed(path: str | Path) -> Path:
     """A path from the command line, which is relative to where that was typed."""
-    return Path(shared().get(_TYPED_IN, ""), path)
+    expanded = os.path.expanduser(path)  # noqa: PTH111 - Path's raises for an unknown user.
+    return Path(shared().get(_TYPED_IN, ""), expanded)
 
 
 def json_on_stdin() -> str:

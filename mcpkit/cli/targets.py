@@ -60,7 +60,7 @@ def _described(word: str) -> ServerConfig | None:
     if not (colon and name.isidentifier()):
         file, colon, name = word, "", ""
     if file.endswith(".py") and "://" not in file:
-        source = as_typed(Path(file).expanduser()).absolute()
+        source = as_typed(file).absolute()
         server = python_server(source, name)
     elif module := _module_source(file, must_be_here=word.isidentifier()):
         source, run = module, ["-m", "mcpkit", "run", word]

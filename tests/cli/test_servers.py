@@ -103,3 +103,10 @@ def test_piped_columns_line_up_after_a_long_command(project):
     servers("mcp.json", long={"command": "x" * 90}, short={"command": "x"})
     heading, *rows = mcpkit("list").stdout.splitlines()
     assert [row.index("mcp-json") for row in rows] == [heading.index("PROVIDER")] * 2
+
+
+def test_a_typed_path_may_start_at_a_home_or_at_an_unknown_users(project):
+    servers("~/mine.json", mine={"command": "x"})
+    assert "mine" in mcpkit("list", "--config=~/mine.json", "--project", ".").stdout
+    assert "does not exist" in mcpkit("tools", "~no-such-user/x.py", status=1).stderr
+    assert "Cannot read" in mcpkit("call", "t", "--file", "k=~no-such-user/x", status=2).stderr

@@ -76,7 +76,7 @@ class _OpenCode(_Permitted):
         yield from map(ConfigFile, _spellings(f"{_MANAGED}/opencode"))
         yield from _in_project(scan, "opencode")
         if named := os.environ.get("OPENCODE_CONFIG"):
-            yield ConfigFile(Path(named).expanduser(), scope="user", tool="opencode")
+            yield ConfigFile(named, scope="user", tool="opencode")
         yield from _of_user("opencode")
 
 
