@@ -52,10 +52,16 @@ class _Definition:
 
 
 class ServerInfo(_Definition):
-    """Who a server says that it is: its `name` and `version`.
+    """Who a server says that it is.
 
     Args:
         raw: What the server sent.
+
+    Attributes:
+        name: Its name, or `"unknown"`.
+        title: Its name for a person, if it has one.
+        description: What it is for, if the server says.
+        version: Its own version, or empty text.
     """
 
     def __init__(self, raw: Json) -> None:
@@ -64,10 +70,18 @@ class ServerInfo(_Definition):
 
 
 class Tool(_Definition):
-    """A tool's definition, with its `input_schema`, `output_schema` and `annotations`.
+    """A tool's definition.
 
     Args:
         raw: The definition as the server sent it.
+
+    Attributes:
+        name: What to call it by.
+        title: Its name for a person, if it has one.
+        description: What it is for, if the server says.
+        input_schema: The JSON Schema of its arguments.
+        output_schema: That of its structured content, if it has one.
+        annotations: The server's hints, such as `readOnlyHint`.
 
     Raises:
         ValueError: `raw` lacks what is needed to use it.
@@ -84,10 +98,18 @@ class Tool(_Definition):
 
 
 class Resource(_Definition):
-    """A resource that is listed under a fixed `uri`. Its `size` is in bytes.
+    """A resource that is listed under a fixed URI.
 
     Args:
         raw: The definition as the server sent it.
+
+    Attributes:
+        name: Its name, or else its URI.
+        title: Its name for a person, if it has one.
+        description: What it is for, if the server says.
+        uri: What to read it by.
+        mime_type: Its media type, if known.
+        size: Its size in bytes, if known.
 
     Raises:
         ValueError: `raw` lacks what is needed to use it.
@@ -101,10 +123,17 @@ class Resource(_Definition):
 
 
 class ResourceTemplate(_Definition):
-    """A family of resources, whose URIs fit `uri_template`.
+    """A family of resources.
 
     Args:
         raw: The definition as the server sent it.
+
+    Attributes:
+        name: Its name, or else its template.
+        title: Its name for a person, if it has one.
+        description: What it is for, if the server says.
+        uri_template: The form of their URIs (RFC 6570).
+        mime_type: Their media type, if they share one.
 
     Raises:
         ValueError: `raw` lacks what is needed to use it.
@@ -117,10 +146,16 @@ class ResourceTemplate(_Definition):
 
 
 class PromptArgument(_Definition):
-    """A value that a prompt takes, as text. `required` says whether it must be given.
+    """A value that a prompt takes, as text.
 
     Args:
         raw: The definition as the server sent it.
+
+    Attributes:
+        name: Its key among the prompt's arguments.
+        title: Its name for a person, if it has one.
+        description: What it is for, if the server says.
+        required: Whether it must be given.
 
     Raises:
         ValueError: `raw` lacks what is needed to use it.
@@ -132,11 +167,17 @@ class PromptArgument(_Definition):
 
 
 class Prompt(_Definition):
-    """A prompt's definition, with its `arguments`.
+    """A prompt's definition.
 
     Args:
         raw: The definition as the server sent it.
         label: The server, as a warning about a malformed argument names it.
+
+    Attributes:
+        name: What to get it by.
+        title: Its name for a person, if it has one.
+        description: What it is for, if the server says.
+        arguments: The values that it takes.
 
     Raises:
         ValueError: `raw` lacks what is needed to use it.
@@ -266,9 +307,14 @@ class Question:
 
 @dataclass(slots=True)
 class Request:
-    """What middleware sees. `params` always has a `_meta`, and may be changed.
+    """What a client's middleware sees.
 
-    `id` is set when the request is sent, and so stays None if the cache answers.
+    Attributes:
+        method: The JSON-RPC method.
+        params: Its parameters. They always have a `_meta`, and may be changed.
+        server: The config of the server that it goes to.
+        protocol_version: The revision that was agreed.
+        id: Set when the request is sent, and so None if the cache answers.
     """
 
     method: str
