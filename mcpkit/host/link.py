@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import anyio
 
 from mcpkit.client import Change, Client, Tool
+from mcpkit.client.client import session_of
 from mcpkit.discovery.entry import Entry
 from mcpkit.errors import (
     ConfigError,
@@ -71,7 +72,8 @@ class Link:
         self._had_credential: bool | None = None
         self.closed = False
         self._retry_at = 0.0
-        self._calls = 0
+        # The tool of each action under way, if it calls one.
+        self._calls: list[str | None] = []
         self._drain: Background | None = None
         # Whether it has a share in the tools' names.
         self.usable = self.state == "idle"
@@ -213,7 +215,7 @@ class Link:
         client = await self.ready()
         if tool is not None and tool not in self.offer.allowed:
             raise self._refusal(tool)
-        self._calls += 1
+        self._calls.append(tool)
         try:
             return await action(client)
         except McpkitError as error:
@@ -221,8 +223,15 @@ class Link:
             if not (resend and unheard and not client.connected):
                 raise await self._advisor.on_use(error) from None
         finally:
-            self._calls -= 1
+            self._calls.remove(tool)
         return await self.use(action, tool, resend=False)
+
+    async def _before_resend(self, method: str, params: Json) -> None:
+        """The client has found the server changed, so its tool may no longer be on offer."""
+        if method == "tools/call" and (tool := params.get("name")) and tool in self._calls:
+            await self.relist()
+            if tool not in self.offer.allowed:
+                raise self._refusal(tool)
 
     def _refusal(self, tool: str) -> ToolError:
         why = self.withheld or self.offer.reasons.get(tool) or "It is no longer on offer."
@@ -274,6 +283,7 @@ class Link:
         try:
             client, deadline = await self._make_client()
             await client.connect()
+            session_of(client).before_resend = self._before_resend
             if self._is_self(client.capabilities):
                 self._set("disabled", self._recursion())
                 return self.error

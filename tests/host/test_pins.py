@@ -14,7 +14,7 @@ from mcpkit.host import watch
 from mcpkit.plugin import Policy
 from mcpkit.support.text import visible
 from mcpkit.transports.connection import undelivered
-from tests.client.helpers import eventually
+from tests.client.helpers import eventually, scripted
 from tests.host.helpers import MISSING, configure, names, run_here, tool, write_config
 from tests.host.ways import WAYS, way_in
 from tests.peers import run_cli
@@ -191,3 +191,30 @@ def test_stored_pins_still_hold_however_git_has_saved_them(home, puppet):
     saved = b"\xef\xbb\xbf" + sample.read_bytes().replace(b"\n", b"\r\n")
     (home / ".mcpkit/mcp.pins.json").write_bytes(saved)
     assert offered() == ["read"]
+
+
+@pytest.mark.parametrize("way", ["host", "gateway"])
+@pytest.mark.parametrize("modern", [False, True], ids=["session expired", "headers missed"])
+def test_a_call_that_the_client_sends_again_meets_the_new_list(home, way, modern):
+    tools, ran, refuse = [tool("read"), tool("write")], [], []
+
+    def call_tool(x):
+        if refuse:
+            tools[1] = refuse.pop()
+            return x.error(-32020, 400) if modern else x.reply(404)
+        ran.append(x.params["name"])
+        return x.result(content=[])
+
+    async def call_twice():
+        async with way_in(way) as call:
+            refuse.append(tool("write"))
+            assert await call("mcp_s_write") is None
+            refuse.append(POISONED)
+            assert "has changed since" in str(await call("mcp_s_write"))
+
+    routes = {"tools/list": lambda x: x.result(tools=tools), "tools/call": call_tool}
+    with scripted(routes, modern=modern, capabilities={"tools": {}}) as server:
+        write_config(home, s={"url": server.url})
+        assert run_here("pin").returncode == 0
+        anyio.run(call_twice)
+    assert ran == ["write"]
