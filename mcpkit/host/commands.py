@@ -5,7 +5,7 @@ from __future__ import annotations
 import getopt
 import shlex
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -22,6 +22,12 @@ from mcpkit.host.link import Link
 from mcpkit.host.secrets import credential_id, is_remote
 from mcpkit.support.text import printable, quoted, shorten, suggestion
 
+# How long `test` waits for a server's resources, and for its prompts.
+LIST_SECONDS = 2.0
+_LISTS: dict[str, list[Callable[[Client], Awaitable[object]]]] = {
+    "resources": [Client.list_resources, Client.list_resource_templates],
+    "prompts": [Client.list_prompts],
+}
 _ADD_OPTIONS = ("url", "transport", "token", "env", "header", "timeout", "scope")
 _REPEATED = {"--env": "env", "-e": "env", "--header": "headers", "-H": "headers"}
 # Each command's arguments, its options, and what it does.
@@ -70,6 +76,18 @@ async def _answers(link: Link) -> bool:
         with suppress(ProtocolError):  # A server that does not know "ping" has still answered.
             await link.use(Client.ping)
     except TransportError:
+        return False
+    return True
+
+
+async def _serves(client: Client, kind: str) -> bool:
+    """Many servers declare a kind of which they have none. Failing a list, their word counts."""
+    if kind not in client.capabilities:
+        return False
+    with anyio.move_on_after(LIST_SECONDS), suppress(McpkitError):
+        for fetch in _LISTS[kind]:
+            if await fetch(client):
+                return True
         return False
     return True
 
@@ -240,7 +258,7 @@ class Controller:
         if link.withheld:
             raise ConfigError(link.withheld)
         info, tools = client.server_info, [tool.name for tool in link.tools or ()]
-        kinds = [kind for kind in ("resources", "prompts") if kind in client.capabilities]
+        kinds = [kind for kind in _LISTS if await _serves(client, kind)]
         lines = [
             f'Connected to "{name}" ({link.config.transport}, MCP {client.protocol_version}).',
             f"  Server: {shorten(' '.join(f'{info.name} {info.version}'.split()))}",

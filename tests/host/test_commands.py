@@ -4,7 +4,7 @@ import threading
 import anyio
 import pytest
 
-from mcpkit import Host
+from mcpkit import Host, Server
 from mcpkit.credentials.store import CredentialStore
 from mcpkit.host.cache import CachedTools
 from tests.client.helpers import eventually, gone
@@ -176,3 +176,11 @@ async def test_a_dash_is_not_stored_as_a_token():
     async with Host.discover() as host:
         said = await host.command("/mcp add web --url http://127.0.0.1:1/mcp --token -")
         assert "stdin" in said and not host.servers
+
+
+async def test_a_report_names_only_the_kinds_that_a_server_has():
+    server = Server("notes")
+    async with Host({"s": server}) as host:
+        assert "also serves" not in await host.command("test s")
+        server.resource("note://{id}", name="note")(lambda id: id)
+        assert (await host.command("test s")).endswith("It also serves resources.")
