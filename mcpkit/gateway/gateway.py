@@ -13,7 +13,7 @@ import anyio
 
 from mcpkit._version import __version__
 from mcpkit.client.types import each
-from mcpkit.errors import McpkitError, ProtocolError
+from mcpkit.errors import DefinitionError, McpkitError, ProtocolError
 from mcpkit.gateway.approvals import Approval, UnansweredError
 from mcpkit.gateway.crossing import Crossing
 from mcpkit.gateway.features import cut, tool_definition
@@ -64,8 +64,11 @@ class Gateway(Source, Extension):
         limits = options.get("limits") or Limits()
         if isinstance(limits, Limits) and limits.page_size == Limits.page_size:
             options["limits"] = replace(limits, page_size=PAGE_SIZE)
-        self._passages = Passages(options.get("extensions", ()))
-        options["extensions"] = [self, *options.get("extensions", ())]
+        own = options.get("extensions", ())
+        if not (isinstance(own, Sequence) and all(isinstance(one, Extension) for one in own)):
+            raise DefinitionError("A gateway's extensions must be a list of Extension objects.")
+        self._passages = Passages(own)
+        options["extensions"] = [self, *own]
         self.server = Server(**{"cache_scope": "private", **options})
         self._fleet, self._search = fleet, search
         self._endpoint = endpoint_of(self.server)

@@ -364,6 +364,9 @@ class Host:
             search: Show only a search tool and a call tool.
             options: Those of `Server`; and `single_client=True` if only one client will connect,
                 as on stdio. Servers then get that client's roots and capabilities.
+
+        Raises:
+            DefinitionError: An option is of the wrong kind.
         """
         from mcpkit.gateway.gateway import Gateway
 

@@ -27,7 +27,20 @@ def estimate_tokens(name: str, description: str | None, schema: Json) -> int:
 
 
 class HostTool:
-    """`name` is for the model; `server` knows it as `tool`."""
+    """One of a host's tools. Calling it calls the host.
+
+    Attributes:
+        name: What a model calls it, such as `mcp_files_read`.
+        server: The name of its server.
+        tool: That server's own name for it.
+        provider: What found the server's entry.
+        title: Its name for people, if it has one.
+        description: What it does. It may be empty.
+        output_schema: The JSON Schema of its structured content, if it has one.
+        annotations: The server's hints, such as `readOnlyHint`.
+        raw: Its definition as on the wire, after the policies.
+        view_uri: The address of the page that shows its calls, if it has one.
+    """
 
     def __init__(
         self,
@@ -133,7 +146,7 @@ class Tools(list[HostTool]):
                 `keywords`.
 
         Raises:
-            ConfigError: No plugin provides that ranker.
+            ConfigError: No plugin provides that ranker, or `limit` is not a count.
         """
         return Tools(find(self._candidates(), query, limit, ranker))
 

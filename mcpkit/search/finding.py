@@ -75,11 +75,13 @@ def chosen_ranker(ranker: str | Ranker | None) -> Ranker:
 
 
 def find(
-    tools: Sequence[Candidate[T]], query: str, limit: int, ranker: str | Ranker | None
+    tools: Sequence[Candidate[T]], query: str, limit: int | None, ranker: str | Ranker | None
 ) -> list[T]:
     """The best matches first, after any tool of just that name. An empty query matches all."""
     if not isinstance(query, str):
         raise ConfigError(f"The query must be text, not {quoted(query)}.")
+    if not (limit is None or (isinstance(limit, int) and limit >= 0)):
+        raise ConfigError(f"The limit must be a whole number, 0 or more, not {quoted(limit)}.")
     chosen, query = chosen_ranker(ranker), query.strip()[:MAX_QUERY_CHARS]
     if not (query and tools):
         return [value for value, _, _ in tools[:limit]]

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 import anyio
 import pytest
 
-from mcpkit import Client, Host, ProtocolError, Server, ServerConfig
+from mcpkit import Client, DefinitionError, Host, ProtocolError, Server, ServerConfig
 from mcpkit.gateway import held
 from mcpkit.server import Identity, Limits
 from tests.client.helpers import eventually, scripted
@@ -405,6 +405,12 @@ async def test_middleware_on_both_sides_and_tools_of_its_own():
         await client.call_tool("mcp_s_ping", meta={"traceparent": "caller"})
         assert trail == [("gateway", "caller"), ("client", "gateway"), ("server", "client")]
         assert (await client.call_tool("own")).text == "mine"
+
+
+@pytest.mark.parametrize("extensions", [None, [5]])
+def test_extensions_of_the_wrong_kind_are_refused(extensions):
+    with pytest.raises(DefinitionError, match="list of Extension"):
+        Host().gateway(extensions=extensions)
 
 
 async def test_a_host_that_is_open_stays_open():

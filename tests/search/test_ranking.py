@@ -172,6 +172,12 @@ def test_an_unknown_ranker_is_refused(tools, monkeypatch):
     assert tools.search("pods", ranker="keywords")
 
 
+@pytest.mark.parametrize("limit", [-1, "3", 2.5])
+def test_a_limit_that_is_no_count_is_refused(tools, limit):
+    with pytest.raises(ConfigError, match="limit must be a whole number"):
+        tools.search("pods", limit)
+
+
 def test_the_command_prints_the_best_of_every_server(home, project):
     user_config(home, disk=tiny("read_file", "create_folder"), tracker=tiny("create_issue"))
     found = json.loads(run_here("search", "create", "issue", "--json").stdout)
