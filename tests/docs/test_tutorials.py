@@ -39,11 +39,18 @@ def test_tutorial(page, reader, project):
             elif language == "sh":
                 printed = run_each(text.splitlines(), reader, may_fail="mcpkit call" in text)
             else:
-                lines = (".*".join(map(re.escape, line.split("…"))) for line in text.splitlines())
-                loosely = r"[\s\S]*".join(lines).replace(r"\ ", r"\s*")
-                assert re.search(loosely, printed), f"Expected:\n{text}\nPrinted:\n{printed}"
+                assert shows(text, printed), f"Expected:\n{text}\nPrinted:\n{printed}"
     finally:
         run(reader.python, "-m", "mcpkit", "daemon", "stop", env=reader.variables)
+
+
+def shows(expected, printed):
+    lines = (" ".join(line.split()) for line in printed.splitlines())
+    for wanted in expected.splitlines():
+        pattern = ".*".join(map(re.escape, " ".join(wanted.split()).split("…")))
+        if wanted != "…" and not any(re.fullmatch(pattern, line) for line in lines):
+            return False
+    return True
 
 
 def run_each(commands, reader, may_fail):
