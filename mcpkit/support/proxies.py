@@ -33,19 +33,16 @@ class Routes(httpx2.AsyncBaseTransport, httpx2.BaseTransport):
     clear text, and would fail over a SOCKS setting that the request has no use for.
     """
 
-    def __init__(
-        self, verify: bool | SSLContext, proxy: str | None, pool: type = httpx2.AsyncHTTPTransport
-    ) -> None:
-        self._verify = httpx2.create_ssl_context(verify)
-        self._pool = pool
+    def __init__(self, verify: bool | SSLContext, proxy: str | None, **options: Any) -> None:
+        self._options: dict[str, Any] = {"verify": httpx2.create_ssl_context(verify), **options}
         self._proxy = proxy
         self._settings = {} if proxy else getproxies()
         # By the setting that they follow. The first is made now, so that a bad `proxy` shows.
-        self._async: dict[str | None, Any] = {None: self._make(pool, None)}
+        self._async: dict[str | None, Any] = {None: self._make(httpx2.AsyncHTTPTransport, None)}
         self._sync: dict[str | None, Any] = {}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        with self._way(request.url, self._async, self._pool) as way:
+        with self._way(request.url, self._async, httpx2.AsyncHTTPTransport) as way:
             response: httpx2.Response = await way.handle_async_request(request)
         return response
 
@@ -69,12 +66,12 @@ class Routes(httpx2.AsyncBaseTransport, httpx2.BaseTransport):
 
     def _make(self, kind: type, setting: str | None) -> Any:
         if setting is None:
-            return kind(proxy=self._proxy, verify=self._verify)
+            return kind(proxy=self._proxy, **self._options)
         scheme, _, address = self._settings[setting].strip().rpartition("://")
         # Desktops write "socks" for version 5.
         scheme = {"": "http", "socks": "socks5"}.get(scheme.lower(), scheme)
         try:
-            return kind(proxy=f"{scheme}://{address}", verify=self._verify)
+            return kind(proxy=f"{scheme}://{address}", **self._options)
         except ImportError:
             problem = "is a SOCKS proxy, which needs `pip install socksio`"
         except (ValueError, httpx2.InvalidURL):  # Their text may quote a password.

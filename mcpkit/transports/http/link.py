@@ -21,7 +21,6 @@ from mcpkit.support.proxies import Routes
 from mcpkit.support.text import printable, quoted, shorten
 from mcpkit.transports.config import ServerConfig
 from mcpkit.transports.connection import ConnectOptions, oversized, undelivered
-from mcpkit.transports.http.pool import Pool
 
 MAX_REDIRECTS = 5
 MAX_ERROR_BYTES = 64 * 1024
@@ -35,6 +34,7 @@ _HEADER_VALUE = re.compile(r"[\t -~]*")
 _USUAL_HEADERS = {
     "Accept": "*/*",
     "Accept-Encoding": "identity",
+    "Connection": "keep-alive",
     "User-Agent": f"mcpkit/{__version__}",
 }
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
@@ -101,8 +101,12 @@ class Link:
                 "verify": trust(options.verify),
                 "proxy": options.proxy,
             }
+            # Idle connections go before a typical server drops them, at five seconds.
+            limits = httpx2.Limits(
+                max_connections=None, max_keepalive_connections=20, keepalive_expiry=4
+            )
             self._http = httpx2.AsyncClient(
-                transport=Routes(**self._network, pool=Pool),
+                transport=Routes(**self._network, limits=limits),
                 # For an auth's own requests. The client's timers bound the wait for replies.
                 timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             )
