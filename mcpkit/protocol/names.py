@@ -7,6 +7,10 @@ from typing import Final, Literal, get_args
 MODERN_VERSION: Final = "2026-07-28"
 # Newest first. Revisions are dates, so they compare as text.
 LEGACY_VERSIONS: Final = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+# The methods that only those revisions have.
+HANDSHAKE_METHODS: Final = frozenset(
+    {"initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe"}
+)
 
 PARSE_ERROR: Final = -32700
 INVALID_REQUEST: Final = -32600

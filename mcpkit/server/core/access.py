@@ -38,7 +38,9 @@ class Access:
         """False if, to this caller, the feature does not exist."""
         if feature.shown is not None and not feature.shown(request):
             return False
-        verdict = self.visible is None or self.visible(request, feature.item)
+        if self.visible is None:
+            return True
+        verdict = self.visible(request, feature.item)
         if inspect.iscoroutine(verdict):  # It would count as a yes.
             verdict.close()
             raise DefinitionError("visible must be a plain function, not an async one.")

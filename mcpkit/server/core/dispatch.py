@@ -11,7 +11,12 @@ from pydantic_core import to_json
 
 from mcpkit.errors import DefinitionError, McpkitError, ProtocolError, ToolError
 from mcpkit.protocol.messages import Json, RequestId, encode, error_response, present
-from mcpkit.protocol.names import METHOD_NOT_FOUND, MODERN_VERSION, SERVER_INFO_KEY
+from mcpkit.protocol.names import (
+    HANDSHAKE_METHODS,
+    METHOD_NOT_FOUND,
+    MODERN_VERSION,
+    SERVER_INFO_KEY,
+)
 from mcpkit.server.core.access import Access, Visible
 from mcpkit.server.core.changes import Changes
 from mcpkit.server.core.extension import Extension, consult
@@ -29,10 +34,6 @@ from mcpkit.support.text import quoted
 
 # How much of a list is read to find the name that a caller meant.
 MAX_SUGGESTION_PAGES = 20
-_HANDSHAKE_METHODS = (
-    *("initialize", "ping", "logging/setLevel"),
-    *("resources/subscribe", "resources/unsubscribe"),
-)
 
 
 class Dispatcher:
@@ -87,7 +88,7 @@ class Dispatcher:
     def extend(self, extension: Extension) -> None:
         name, methods = type(extension).__name__, dict(extension.methods())
         for method, handler in methods.items():
-            if method in self.handlers or method in _HANDSHAKE_METHODS:
+            if method in self.handlers or method in HANDSHAKE_METHODS:
                 raise DefinitionError(
                     f"The extension {name} cannot answer {method!r}: the server already does. "
                     "To change what a method does, use middleware."

@@ -129,16 +129,11 @@ class Methods:
         await self.feeds.ready(feature)
         return feature
 
-    async def _named(self, listing: Listing, holder: Json, request: Request) -> Feature:
-        name = member(holder, "name", str)
-        if feature := await self._find(request, self.registry.features[listing].get, name):
-            return feature
-        raise UnknownName(listing, name)
-
     async def _use(self, listing: Listing, request: Request) -> Result:
-        feature = await self._named(listing, request.params, request)
-        if by_model.get() and not for_model(feature.definition):
-            raise UnknownName(listing, feature.key)
+        name = member(request.params, "name", str)
+        feature = await self._find(request, self.registry.features[listing].get, name)
+        if feature is None or (by_model.get() and not for_model(feature.definition)):
+            raise UnknownName(listing, name)
         return await feature.call(request)
 
     async def _read(self, request: Request) -> Result:
@@ -157,7 +152,10 @@ class Methods:
     async def _complete(self, request: Request) -> Result:
         reference = member(request.params, "ref", dict)
         if reference.get("type") == "ref/prompt":
-            return await (await self._named("prompts", reference, request)).complete(request)
+            name = member(reference, "name", str)
+            if prompt := await self._find(request, self.registry.features["prompts"].get, name):
+                return await prompt.complete(request)
+            raise UnknownName("prompts", name)
         if reference.get("type") != "ref/resource":
             raise invalid_params('The "type" of "ref" must be "ref/prompt" or "ref/resource".')
 

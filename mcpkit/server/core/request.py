@@ -32,6 +32,7 @@ Middleware: TypeAlias = Callable[["Request", CallNext], Awaitable[Json]]
 """What `Server.use` takes: `async def middleware(request, call_next)`, which returns a result."""
 
 _NO_HEADERS: Mapping[str, str] = MappingProxyType({})
+_NAMELESS = {"name": "", "version": ""}
 _KIND_NAMES = {str: "a string", dict: "an object", list: "an array", bool: "true or false"}
 
 
@@ -162,17 +163,13 @@ class Request:
             )
         if type(meta.get(CAPABILITIES_KEY)) is not dict:
             member(meta, CAPABILITIES_KEY, dict)
-        unchecked = len(meta) - 2
-        if CLIENT_INFO_KEY in meta:
-            info, unchecked = meta[CLIENT_INFO_KEY], unchecked - 1
-            if not (
-                type(info) is dict and type(info.get("name")) is type(info.get("version")) is str
-            ):
-                raise invalid_params(
-                    f'"{CLIENT_INFO_KEY}" must have a string "name" and "version".'
-                )
-        if unchecked:
-            _check_optional(meta)
+        info = meta.get(CLIENT_INFO_KEY, _NAMELESS)
+        if not (type(info) is dict and type(info.get("name")) is type(info.get("version")) is str):
+            raise invalid_params(f'"{CLIENT_INFO_KEY}" must have a string "name" and "version".')
+        if meta.get(LOG_LEVEL_KEY, "info") not in LOG_LEVELS:
+            raise invalid_params(f'"{LOG_LEVEL_KEY}" must be one of {", ".join(LOG_LEVELS)}.')
+        if "progressToken" in meta and type(meta["progressToken"]) not in (int, str):
+            raise invalid_params('"progressToken" must be a string or an integer.')
         self.id: RequestId = message["id"]
         self.method: str = message["method"]
         self.params: Json = params
@@ -251,13 +248,6 @@ def prefix_of(request: Request) -> str:
 def caller_of(request: Request) -> Caller:
     """For mcpkit's own code. As an attribute it would be part of the public `Request`."""
     return request._caller  # noqa: SLF001
-
-
-def _check_optional(meta: Json) -> None:
-    if meta.get(LOG_LEVEL_KEY, "info") not in LOG_LEVELS:
-        raise invalid_params(f'"{LOG_LEVEL_KEY}" must be one of {", ".join(LOG_LEVELS)}.')
-    if type(meta.get("progressToken", 0)) not in (int, str):
-        raise invalid_params('"progressToken" must be a string or an integer.')
 
 
 def invalid_params(message: str, data: Any = None) -> ProtocolError:

@@ -22,12 +22,12 @@ Result: TypeAlias = Json | bytes | TextResult
 
 
 def members(result: bytes | TextResult) -> bytes:
-    if isinstance(result, bytes):
-        return result
-    content = b'"content":[{"type":"text","text":%b}]' % to_json(result.text)
-    if result.structured is None:
-        return content
-    return b'%b,"structuredContent":%b' % (content, result.structured)
+    return result if isinstance(result, bytes) else text_members(*result)
+
+
+def text_members(text: str, structured: bytes | None) -> bytes:
+    content = b'"content":[{"type":"text","text":%b}]' % to_json(text)
+    return content if structured is None else b'%b,"structuredContent":%b' % (content, structured)
 
 
 def decoded(result: Result) -> Json:

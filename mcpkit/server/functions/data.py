@@ -38,14 +38,15 @@ def is_data_class(cls: Any) -> bool:
     )
 
 
-def is_table(value: Any) -> bool:
-    """Whether `value` is a data frame, which as an iterable would give only its columns."""
-    return _is_table_class(value.__class__)
-
-
 @lru_cache(maxsize=1024)  # A model's class is slow to say that it lacks an attribute.
-def _is_table_class(cls: type) -> bool:
-    return hasattr(cls, "columns") and is_data_class(cls)
+def reader_of(cls: type) -> Callable[[Any], Any] | None:
+    """What must read such a value before pydantic sees it, if anything.
+
+    An iterator can be read only once, and a data frame would give only its columns.
+    """
+    if issubclass(cls, Iterator):
+        return list
+    return plain if hasattr(cls, "columns") and is_data_class(cls) else None
 
 
 def plain(value: Any, other: Callable[[Any], Any] = lambda value: value) -> Any:

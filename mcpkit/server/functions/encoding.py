@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
@@ -63,10 +63,8 @@ class Encoder:
         Raises:
             ValueError: If the value does not fit.
         """
-        if isinstance(value, Iterator):
-            value = list(value)
-        elif data.is_table(value):
-            value = data.plain(value)
+        if read := data.reader_of(value.__class__):
+            value = read(value)
         try:
             return self._encode(value, data.converted)
         except McpkitError:

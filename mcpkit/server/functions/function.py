@@ -75,6 +75,9 @@ class Function:
             return self._call_injected(values, execution)
         for name in self.signature.contexts:
             values[name] = Context(execution)
+        if self.signature.is_async:
+            coroutine: Awaitable[Any] = self.fn(**values)
+            return coroutine
         return self._run(partial(self.fn, **values), execution)
 
     async def _call_injected(self, values: dict[str, Any], execution: Execution) -> Any:

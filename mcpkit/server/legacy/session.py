@@ -17,6 +17,7 @@ from mcpkit.protocol.names import (
     CANCELLED,
     CAPABILITIES_KEY,
     CLIENT_INFO_KEY,
+    HANDSHAKE_METHODS,
     INTERNAL_ERROR,
     LEGACY_VERSIONS,
     LIST_CHANGES,
@@ -43,9 +44,6 @@ if TYPE_CHECKING:
 
 MAX_ROUNDS = 32
 UNFIT = "The message has a number that is too large, or is nested too deeply."
-
-# The rest go through the middleware, as their counterparts of 2026-07-28 do.
-_SESSION_METHODS = ("ping", "logging/setLevel", "resources/unsubscribe")
 
 
 class Session:
@@ -79,14 +77,14 @@ class Session:
         method = message["method"]
         try:
             params = member(message, "params", dict, {})
-            if method in _SESSION_METHODS:
-                result = self._locally(method, params)
-            elif method == "initialize":
+            if method not in HANDSHAKE_METHODS:
+                return await self._rounds(message, params, caller)
+            if method == "initialize":
                 result = await self._initialize(message, params, caller)
             elif method == "resources/subscribe":
                 result = await self._subscribe(message, member(params, "uri", str), caller)
             else:
-                return await self._rounds(message, params, caller)
+                result = self._locally(method, params)
             return messages.response(message["id"], result)
         except ProtocolError as error:
             if error.code == MISSING_CAPABILITY and self._excuse:
@@ -96,6 +94,7 @@ class Session:
             raise shapes.error(method, error) from None
 
     def _locally(self, method: str, params: Json) -> Json:
+        """The methods that have no counterpart in 2026-07-28, and so meet no middleware."""
         if method == "logging/setLevel":
             if params.get("level") not in LOG_LEVELS:
                 raise invalid_params(f'"level" must be one of {", ".join(LOG_LEVELS)}.')
@@ -173,7 +172,7 @@ class Session:
         params.pop("requestState", None)
         params.pop("inputResponses", None)
         # Middleware may change what it is given, so neither rounds nor requests share any of it.
-        kept = _encoded(params)
+        kept = to_json(params)
         params["_meta"] = meta = from_json(to_json(params["_meta"]))
         outbox = Notifications(caller.outbox, version) if "progressToken" in meta else caller.outbox
         inner = caller.through(outbox)
@@ -191,7 +190,7 @@ class Session:
                 questions = (result.get("inputRequests") or {}).items()
                 answers = {key: await self.ask(each, caller.outbox) for key, each in questions}
                 resumed = present(inputResponses=answers, requestState=result.get("requestState"))
-                params = messages.decode(kept) | _copy(resumed)
+                params = from_json(kept) | _copy(resumed)
         finally:
             inner.end()  # Whatever was held for an answer will get none now.
         raise ProtocolError(
@@ -270,13 +269,9 @@ class Session:
             listener.end()
 
 
-def _encoded(params: Json) -> bytes:
+def _copy(params: Json) -> Json:
     try:
-        return messages.encode(params)
+        copy: Json = messages.decode(messages.encode(params))
     except ValueError:  # 1e999 is read as infinity, which cannot be written.
         raise invalid_params(UNFIT) from None
-
-
-def _copy(params: Json) -> Json:
-    copy: Json = messages.decode(_encoded(params))
     return copy

@@ -17,7 +17,7 @@ from mcpkit.protocol.names import (
     TASKS_EXTENSION,
 )
 from mcpkit.protocol.schemas import map_subschemas
-from mcpkit.server.core.results import Result, TextResult, decoded, members
+from mcpkit.server.core.results import Result, TextResult, decoded, text_members
 
 MARCH, JUNE, NOVEMBER = "2025-03-26", "2025-06-18", "2025-11-25"
 
@@ -63,10 +63,12 @@ def client_capabilities(capabilities: Json, version: str) -> Json:
 def encoded(method: str, modern: Result, version: str, output_schema: Json | None) -> bytes:
     """A result in the shape of `version`, as a JSON object."""
     if isinstance(modern, TextResult):
-        data = modern.structured if version >= JUNE else None
-        if data is not None and not _is_object(output_schema, data.startswith(b"{")):
+        text, data = modern
+        if data is None or version < JUNE:
+            data = None
+        elif not _is_object(output_schema, data.startswith(b"{")):
             data = b'{"result":%b}' % data
-        return b"{%b}" % members(TextResult(modern.text, data))
+        return b"{%b}" % text_members(text, data)
     if isinstance(modern, bytes) and method.endswith("/list"):
         return _page(method, modern, version)
     return encode(_result(method, decoded(modern), version, output_schema))

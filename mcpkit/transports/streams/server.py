@@ -224,7 +224,8 @@ class _Connection:
 
     def _attend(self) -> None:
         """Start a task for each call that can begin."""
-        while self._unbegun < self._queue.ready() and not self._outbox.full:
+        ready = self._queue.ready()
+        while self._unbegun < ready and not self._outbox.full:
             self._unbegun += 1
             key = object()
             self._tasks[key] = spawn(self._context.copy(), self._serve_next, key)
@@ -246,22 +247,26 @@ class _Connection:
                 return
             call.scope = scope = self._new_scope()
             self._running.add(scope)
-            id, reply = message["id"], None
+            id = message["id"]
             try:
                 with scope:
-                    reply = await self._peer.answer(message)
+                    self._settle(id, call, await self._peer.answer(message))
             except Exception:
                 log.exception("A request failed")
             finally:
                 self._running.discard(scope)
-                if self._open.get(id) is call:
-                    del self._open[id]
-                    # With no reply, an author's code has cancelled its own task.
-                    self._reply(reply or error_response(id, _CANCELLED))
+                if self._open.get(id) is call:  # An author's code has cancelled its own task.
+                    self._settle(id, call, error_response(id, _CANCELLED))
         finally:
             del self._tasks[key]
             queue.free_slots += has_slot
             self._attend()
+
+    def _settle(self, id: RequestId, call: _Call, reply: bytes) -> None:
+        """Reply, unless the client has cancelled the call."""
+        if self._open.get(id) is call:
+            del self._open[id]
+            self._reply(reply)
 
     def _reply(self, reply: bytes) -> None:
         """Replies that are ready together leave in one write."""
