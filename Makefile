@@ -91,7 +91,7 @@ compat: $(VENV)/.dev
 	$(BIN)/python -m tests.compat.run
 
 bench: $(VENV)/.dev peers
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
 
 dist: $(VENV)/.dev
 	rm -rf dist

@@ -9,10 +9,11 @@ from time import perf_counter
 from benchmarks.driver import Child, contender, order, request, value
 from benchmarks.workload import ROW_COUNT, TOOL_COUNT
 
-ROUNDS = 9
+# Many short turns, so that a change in the machine's speed falls on all contenders alike.
+ROUNDS = 27
 STARTS = 9
 # A turn is sized to last about this long, so that quick servers are timed as well as slow ones.
-TURN_SECONDS = 0.25
+TURN_SECONDS = 0.08
 DELIVERY = [{"sku": f"sku-{n}", "count": 2, "price": n / 4} for n in range(ROW_COUNT)]
 
 

@@ -216,13 +216,15 @@ def test_sessions_are_bounded(http, tight):
 def test_a_number_that_json_cannot_carry_on_is_refused(http, urls):
     here, _ = urls
     session = handshake(http, here)
-    for request in (
-        legacy(BASE, "initialize", protocolVersion="2025-11-25", capabilities={"x": 0.5}),
-        tool(session, "add", a=0.5, b=1),
-    ):
+
+    def with_huge_number(request):
         body = json.dumps(request["json"]).replace("0.5", "1e999")
-        response = http.post(here, content=body, headers=request["headers"])
-        assert reply(response)["error"]["code"] == -32602
+        return reply(http.post(here, content=body, headers=request["headers"]))
+
+    hello = legacy(BASE, "initialize", protocolVersion="2025-11-25", capabilities={"x": 0.5})
+    assert with_huge_number(hello)["error"]["code"] == -32602
+    for request in (tool(session, "add", a=0.5, b=1), call("add", a=0.5, b=1)):
+        assert "finite number" in with_huge_number(request)["result"]["content"][0]["text"]
     answer = '{"jsonrpc": "2.0", "id": "ask-1", "result": {"x": 1e999}}'
     assert http.post(here, content=answer, headers=session).status_code in (202, 400)
 
