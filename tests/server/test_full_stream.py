@@ -1,5 +1,6 @@
 """One connection's requests: each apart from the rest, and heard when every slot is taken."""
 
+import asyncio
 import json
 import random
 
@@ -36,6 +37,24 @@ async def test_no_two_requests_share_a_task(era):
         for _ in range(3):
             await client.call("note")
     assert len(set(coroutines)) == 3
+
+
+def serving_tasks():
+    return [task for task in asyncio.all_tasks() if task.get_coro().__name__ == "_serve_next"]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_the_task_that_stands_by_can_be_cancelled_and_ends_with_the_connection(anyio_backend):
+    async with wire(size) as client:
+        await client.call("size")
+        await anyio.wait_all_tasks_blocked()
+        [spare] = serving_tasks()
+        spare.cancel()
+        assert (await client.call("size", text="ab"))["structuredContent"] == 2
+        await anyio.wait_all_tasks_blocked()
+        assert len(serving_tasks()) == 1
+    assert serving_tasks() == []
 
 
 @pytest.mark.anyio

@@ -1,6 +1,7 @@
 """Serves one client on a byte stream: concurrent requests, cancellation and an orderly end.
 
-Requests wait in a queue for a slot. Each then runs in a task and a context of its own.
+Requests wait in a queue for a slot. Each then runs in a task and a context of its own. An idle
+connection has the next task ready, so that a request does not wait for one to be set up.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from mcpkit.protocol.framing import LineFramer
 from mcpkit.protocol.messages import Json, MessageError, RequestId, cancelled_id, error_response
 from mcpkit.protocol.names import BUSY, INTERNAL_ERROR, INVALID_REQUEST
 from mcpkit.support.backend import declare_backend
-from mcpkit.support.loop import Background, Promise, spawn
+from mcpkit.support.loop import Background, Promise, Waiter, spawn, waiter_factory, wake
 from mcpkit.transports.base import CrashHandler, Endpoint
 from mcpkit.transports.streams.outbox import STREAM_ERRORS, StreamOutbox
 from mcpkit.transports.streams.pipes import PipeStream
@@ -133,7 +134,10 @@ class _Connection:
         self._open: dict[RequestId, _Call] = {}
         self._running: set[anyio.CancelScope] = set()
         self._tasks: dict[object, object] = {}
+        # The tasks that are about to pick a call, and what wakes the one that stands by.
         self._unbegun = 0
+        self._spare: Waiter | None = None
+        self._ended = False
         self._jammed = False
         self._moved: Promise[None] | None = None
         self._reading = anyio.CancelScope()
@@ -223,44 +227,67 @@ class _Connection:
         self._attend()
 
     def _attend(self) -> None:
-        """Start a task for each call that can begin."""
+        """Find a task for each call that can begin."""
         ready = self._queue.ready()
         while self._unbegun < ready and not self._outbox.full:
-            self._unbegun += 1
+            self._add_task()
+
+    def _add_task(self) -> None:
+        self._unbegun += 1
+        if (spare := self._spare) is not None:
+            self._spare = None
+            wake(spare)
+        else:
             key = object()
             self._tasks[key] = spawn(self._context.copy(), self._serve_next, key)
 
     async def _serve_next(self, key: object) -> None:
         """A task picks its call only now, since trio starts tasks in any order."""
         self._unbegun -= 1
-        outbox, queue, has_slot = self._outbox, self._queue, False
+        outbox, queue, call, has_slot = self._outbox, self._queue, None, False
         try:
-            if outbox.full or not queue.ready():
-                return
-            call, has_slot = queue.take()
-            if has_slot:
-                self._last_start, self._jammed = monotonic(), False
-            if self._moved is not None and (has_slot or self._has_room()):
-                self._moved.resolve(None)
-            if isinstance(message := call.message, MessageError):
-                self._reply(error_response(message.id, message))
-                return
-            call.scope = scope = self._new_scope()
-            self._running.add(scope)
-            id = message["id"]
-            try:
-                with scope:
-                    self._settle(id, call, await self._peer.answer(message))
-            except Exception:
-                log.exception("A request failed")
-            finally:
-                self._running.discard(scope)
-                if self._open.get(id) is call:  # An author's code has cancelled its own task.
-                    self._settle(id, call, error_response(id, _CANCELLED))
+            with self._new_scope() as scope:
+                if not (queue.size or self._spare or self._ended):
+                    await self._stand_by()
+                if outbox.full or not queue.ready():
+                    return
+                call, has_slot = queue.take()
+                if has_slot:
+                    self._last_start, self._jammed = monotonic(), False
+                if self._moved is not None and (has_slot or self._has_room()):
+                    self._moved.resolve(None)
+                await self._serve(call, scope)
+        except Exception:
+            log.exception("A request failed")
         finally:
             del self._tasks[key]
             queue.free_slots += has_slot
             self._attend()
+            if call and not (self._unbegun or self._spare or self._ended):
+                self._add_task()
+
+    async def _stand_by(self) -> None:
+        self._spare = spare = waiter_factory()()
+        try:
+            await spare
+        finally:
+            if self._spare is spare:  # An author's code has cancelled every task.
+                self._spare = None
+            else:
+                self._unbegun -= 1
+
+    async def _serve(self, call: _Call, scope: anyio.CancelScope) -> None:
+        if isinstance(message := call.message, MessageError):
+            self._reply(error_response(message.id, message))
+            return
+        call.scope, id = scope, message["id"]
+        self._running.add(scope)
+        try:
+            self._settle(id, call, await self._peer.answer(message))
+        finally:
+            self._running.discard(scope)
+            if self._open.get(id) is call:  # An author's code has cancelled its own task.
+                self._settle(id, call, error_response(id, _CANCELLED))
 
     def _settle(self, id: RequestId, call: _Call, reply: bytes) -> None:
         """Reply, unless the client has cancelled the call."""
@@ -276,8 +303,11 @@ class _Connection:
             self._outbox.send(reply)
 
     def _cancel_all(self) -> None:
+        self._ended = True
         self._open.clear()
         self._queue.clear()
+        if self._spare is not None:
+            self._add_task()  # It finds no call, and ends.
         for scope in list(self._running):
             scope.cancel()
 
