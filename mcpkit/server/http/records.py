@@ -44,7 +44,7 @@ _ENDED = Refusal(200, "The session ended before this request finished.")
 
 def restore(session: Session, record: Json) -> Session:
     session.version, session.log_level = record["version"], record["logLevel"]
-    session.capabilities, session.client_info = record["capabilities"], record["clientInfo"]
+    session.meet(record["capabilities"], record["clientInfo"])
     session.subscribe(set(record["subscriptions"]))
     return session
 

@@ -55,8 +55,7 @@ class Session:
     def __init__(self, endpoint: Dispatcher, excuse: str = "") -> None:
         self._excuse = excuse
         self.version: str | None = None
-        self.capabilities: Json = {}
-        self.client_info: Json | None = None
+        self.meet({}, None)
         # These revisions let a server log before the client has chosen a level.
         self.log_level = "info"
         self.subscriptions: set[str] = set()
@@ -64,6 +63,13 @@ class Session:
         self._listeners: set[Listener] = set()
         self._asked: dict[str, Promise[Json]] = {}
         self._closed = False
+
+    def meet(self, capabilities: Json, client_info: Json | None) -> None:
+        """Note what the client has said of itself."""
+        self.capabilities, self.client_info = capabilities, client_info
+        said = {CAPABILITIES_KEY: capabilities, CLIENT_INFO_KEY: client_info}
+        # As JSON, so that each request has a copy of its own, which middleware may change.
+        self._established = to_json(present(**said) | {VERSION_KEY: MODERN_VERSION})
 
     async def answer(self, message: Json, caller: Caller) -> bytes:
         """The encoded reply to a request. Only cancellation is raised."""
@@ -109,9 +115,8 @@ class Session:
         version = requested if requested in LEGACY_VERSIONS else LEGACY_VERSIONS[0]
         declared = member(params, "capabilities", dict, {})
         info = member(params, "clientInfo", dict, {})
-        self.capabilities = shapes.client_capabilities(declared, version)
         named = {key: str(info.get(key, "")) for key in ("name", "version")}
-        self.client_info = info | named if info else None
+        self.meet(shapes.client_capabilities(declared, version), info | named if info else None)
         try:
             found = await self._stand_in(message, "server/discover", {}, caller, version)
         except ProtocolError as error:
@@ -155,26 +160,23 @@ class Session:
 
     def _meta(self, params: Json) -> Json:
         """A request's `_meta`, with what the handshake established."""
-        meta: Json = {
-            **member(params, "_meta", dict, {}),
-            VERSION_KEY: MODERN_VERSION,
-            CAPABILITIES_KEY: self.capabilities,
-            LOG_LEVEL_KEY: self.log_level,
-        }
-        if self.client_info is not None:
-            meta[CLIENT_INFO_KEY] = self.client_info
-        return meta
+        own = member(params, "_meta", dict, {})
+        return {**own, **from_json(self._established), LOG_LEVEL_KEY: self.log_level}
+
+    def _modern(self, params: Json) -> Json:
+        """A request's parameters as 2026-07-28 has them, before any question is answered."""
+        params = {**params, "_meta": self._meta(params)}
+        params.pop("requestState", None)
+        params.pop("inputResponses", None)
+        return params
 
     async def _rounds(self, message: Json, params: Json, caller: Caller) -> bytes:
         """Make the request, and again with the answers for as long as it has questions."""
         version, endpoint = self.version or LEGACY_VERSIONS[0], self._endpoint
-        params = params | {"_meta": self._meta(params)}
-        params.pop("requestState", None)
-        params.pop("inputResponses", None)
-        # Middleware may change what it is given, so neither rounds nor requests share any of it.
-        kept = to_json(params)
-        params["_meta"] = meta = from_json(to_json(params["_meta"]))
-        outbox = Notifications(caller.outbox, version) if "progressToken" in meta else caller.outbox
+        kept = to_json(params)  # Middleware may change what one round is given.
+        params, outbox = self._modern(params), caller.outbox
+        if "progressToken" in params["_meta"]:
+            outbox = Notifications(outbox, version)
         inner = caller.through(outbox)
         try:
             for _ in range(MAX_ROUNDS):
@@ -190,7 +192,7 @@ class Session:
                 questions = (result.get("inputRequests") or {}).items()
                 answers = {key: await self.ask(each, caller.outbox) for key, each in questions}
                 resumed = present(inputResponses=answers, requestState=result.get("requestState"))
-                params = from_json(kept) | _copy(resumed)
+                params = self._modern(from_json(kept)) | _copy(resumed)
         finally:
             inner.end()  # Whatever was held for an answer will get none now.
         raise ProtocolError(
