@@ -6,6 +6,7 @@ import json
 import os
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ class Items:
                 return head.get("value")
             pieces = [_call("get_password", name) for name in self._pieces(key, head)]
             if None not in pieces:
-                return json.loads("".join(pieces))
+                return _decoded("".join(pieces), self._name(key), object)
         raise ConfigError("Part of a credential is missing from the keyring. Log in again.")
 
     def write(self, key: str, value: object) -> None:
@@ -60,7 +61,8 @@ class Items:
         return [f"{self._name(key)}-{head['edition']}-{n}" for n in range(head.get("pieces", 0))]
 
     def _head(self, key: str) -> dict[str, Any]:
-        head: dict[str, Any] = json.loads(_call("get_password", self._name(key)) or "{}")
+        name = self._name(key)
+        head: dict[str, Any] = _decoded(_call("get_password", name) or "{}", name, dict)
         if head.get("version", FORMAT) > FORMAT:
             raise ConfigError("A later mcpkit-keyring wrote these credentials. Upgrade it.")
         return head
@@ -69,6 +71,16 @@ class Items:
         for name in names:
             if _call("get_password", name) is not None:
                 _call("delete_password", name)
+
+
+def _decoded(text: str, name: str, kind: type) -> Any:
+    with suppress(ValueError):  # The error holds the text, which is secret.
+        if isinstance(value := json.loads(text), kind):
+            return value
+    raise ConfigError(
+        f"The keyring's item {name} is damaged. "
+        f"Remove it with `keyring del {name} {_ACCOUNT}`, then log in again."
+    )
 
 
 def _call(method: str, name: str, *value: str) -> Any:

@@ -157,3 +157,19 @@ def test_with_gnome_keyring_on_a_bus_of_its_own(file, tmp_path):
     )
     assert done.stdout.count("Moved 2") == 2, done.stderr
     assert json.loads(file.read_text())["credentials"] == RECORDS
+
+
+@pytest.mark.parametrize(
+    ("size", "damage"), [(1, '{"hunter2'), (1, '["hunter2"]'), (300, '"hunter2')]
+)
+def test_a_damaged_item_is_named_with_the_way_to_remove_it(small, home, size, damage):
+    items = _items.Items(home)
+    items.write("login", "hunter2" * size)
+    *pieces, head = small.items
+    small.items[(pieces or [head])[-1]] = damage
+    with pytest.raises(ConfigError, match=f"damaged.*keyring del {head} mcpkit") as caught:
+        items.read("login")
+    assert "hunter2" not in str(caught.value)
+    assert caught.value.__context__ is None
+    del small.items[head]
+    assert items.read("login") is None
