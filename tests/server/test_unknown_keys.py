@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections import OrderedDict
 from typing import Annotated, Any, Literal
 
 import jsonschema
@@ -11,7 +12,7 @@ from pydantic import AliasChoices, BaseModel, Field, RootModel, computed_field, 
 from typing_extensions import TypedDict
 
 from mcpkit import tool
-from tests.server.wire import text, wire
+from tests.server.wire import server_with, text, wire
 
 pytestmark = pytest.mark.anyio
 
@@ -271,3 +272,18 @@ async def test_a_field_that_is_marked_required_in_the_old_way_can_be_given():
     hint = Annotated[Nothing, Field(json_schema_extra={"required": True})]
     async with wire(taking(hint)) as client:
         assert "value.a: is not a known" in text(await client.call("take", value={"a": 1}))
+
+
+@pytest.mark.parametrize("hint", [Page, Page | Skip])
+async def test_a_kind_of_dict_that_middleware_supplies_is_searched_too(hint):
+    def read(page: hint) -> None: ...
+
+    async def reorder(request, call_next):
+        arguments = request.params["arguments"]
+        arguments["page"] = OrderedDict(arguments["page"])
+        return await call_next(request)
+
+    server = server_with(read)
+    server.use(reorder)
+    async with wire(server) as client:
+        assert "page.limt: is not a known" in text(await client.call("read", page={"limt": 1}))

@@ -37,7 +37,7 @@ class Oversight(NamedTuple):
 
 def members(holder: Any) -> Iterable[tuple[Any, Any]]:
     """The keys or indexes of an object or an array, each with its value."""
-    return holder.items() if type(holder) is dict else enumerate(holder)
+    return holder.items() if isinstance(holder, dict) else enumerate(holder)
 
 
 def paths(arguments: Json, found: list[Oversight]) -> list[tuple[int | str, ...]]:
@@ -51,7 +51,7 @@ def paths(arguments: Json, found: list[Oversight]) -> list[tuple[int | str, ...]
         for key, item in members(holder):
             if len(ways) == len(wanted):
                 return
-            if type(item) in _KINDS:
+            if isinstance(item, dict | list):
                 visit(item, (*way, key))
 
     visit(arguments, ())
@@ -146,7 +146,7 @@ class _Union:
         certain: dict[_Shape, list[Any]] = {}
         for holder in holders:
             fitting = self._options
-            if type(holder) is dict:
+            if isinstance(holder, dict):
                 fitting = [shape for shape in fitting if shape.has_tags_of(holder)]
                 fitting = [shape for shape in fitting if shape.has_all_of(holder)] or fitting
             if len(fitting) == 1:
