@@ -58,6 +58,24 @@ async def test_the_task_that_stands_by_can_be_cancelled_and_ends_with_the_connec
 
 
 @pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_running_function_meets_no_task_that_stands_by(anyio_backend):
+    released = asyncio.Event()
+
+    async def count_new_tasks() -> int:
+        before = asyncio.all_tasks()
+        await released.wait()
+        return len(asyncio.all_tasks() - before)
+
+    async with wire(count_new_tasks, size) as client:
+        await client.send(modern("first", "tools/call", name="count_new_tasks"))
+        await anyio.wait_all_tasks_blocked()
+        await client.call("size")
+        released.set()
+        assert (await client.receive())["result"]["structuredContent"] == 0
+
+
+@pytest.mark.anyio
 async def test_a_cancellation_is_heard_behind_more_input_than_can_wait(monkeypatch):
     monkeypatch.setattr(streams, "JAM_SECONDS", 0.05)
     large = {"name": "size", "arguments": {"text": "x" * 400_000}}

@@ -134,7 +134,7 @@ class _Connection:
         self._open: dict[RequestId, _Call] = {}
         self._running: set[anyio.CancelScope] = set()
         self._tasks: dict[object, object] = {}
-        # The tasks that are about to pick a call, and what wakes the one that stands by.
+        # How many tasks are on their way to a call, and what wakes the one that stands by.
         self._unbegun = 0
         self._spare: Waiter | None = None
         self._ended = False
@@ -230,20 +230,20 @@ class _Connection:
         """Find a task for each call that can begin."""
         ready = self._queue.ready()
         while self._unbegun < ready and not self._outbox.full:
-            self._add_task()
+            self._unbegun += 1
+            if self._spare is None:
+                self._start_task(has_call=True)
+            else:
+                wake(self._spare)
+                self._spare = None
 
-    def _add_task(self) -> None:
-        self._unbegun += 1
-        if (spare := self._spare) is not None:
-            self._spare = None
-            wake(spare)
-        else:
-            key = object()
-            self._tasks[key] = spawn(self._context.copy(), self._serve_next, key)
+    def _start_task(self, has_call: bool) -> None:
+        key = object()
+        self._tasks[key] = spawn(self._context.copy(), self._serve_next, key, has_call)
 
-    async def _serve_next(self, key: object) -> None:
+    async def _serve_next(self, key: object, has_call: bool) -> None:
         """A task picks its call only now, since trio starts tasks in any order."""
-        self._unbegun -= 1
+        self._unbegun -= has_call
         outbox, queue, call, has_slot = self._outbox, self._queue, None, False
         try:
             with self._new_scope() as scope:
@@ -263,15 +263,16 @@ class _Connection:
             del self._tasks[key]
             queue.free_slots += has_slot
             self._attend()
-            if call and not (self._unbegun or self._spare or self._ended):
-                self._add_task()
+            is_idle = queue.free_slots == self._max_requests and not queue.size
+            if call and is_idle and not (self._spare or self._ended):
+                self._start_task(has_call=False)
 
     async def _stand_by(self) -> None:
         self._spare = spare = waiter_factory()()
         try:
             await spare
         finally:
-            if self._spare is spare:  # An author's code has cancelled every task.
+            if self._spare is spare:  # It was cancelled, or the connection has ended.
                 self._spare = None
             else:
                 self._unbegun -= 1
@@ -306,8 +307,7 @@ class _Connection:
         self._ended = True
         self._open.clear()
         self._queue.clear()
-        if self._spare is not None:
-            self._add_task()  # It finds no call, and ends.
+        wake(self._spare)  # It finds no call, and ends.
         for scope in list(self._running):
             scope.cancel()
 
