@@ -110,13 +110,14 @@ def test_a_server_gets_its_folders_and_no_others(home, project, prober, key, mon
     sandbox = {"read": ["data"], "write": ["out"]}
     write_config(home, s=prober | {"sandbox": sandbox, "env": {"GIVEN": "1", "LD_BIND_NOW": "1"}})
     before = children()
+    temporary = f"/tmp/{os.urandom(8).hex()}"  # No folder that leads to the checkout has this name.
     with SyncHost.discover() as host:
         assert host.call("mcp_s_read", {"path": "data/notes"}).text == "milk"
         for path in (key, "data/way-out", ".env", f"/proc/{os.getpid()}/environ"):
             assert not can(host, "read", path=path)
         for path in ("data/notes", "prober.py", "beside", home / "file", f"{sys.prefix}/file"):
             assert not can(host, "write", path=path)
-        for path in ("out/result", "/tmp/scratch", "$XDG_CACHE_HOME"):
+        for path in ("out/result", temporary, "$XDG_CACHE_HOME"):
             assert can(host, "write", path=path)
         passed = [
             name for name in ("GIVEN", "LD_BIND_NOW", "CLOUD_KEY") if can(host, "env", name=name)
@@ -124,7 +125,7 @@ def test_a_server_gets_its_folders_and_no_others(home, project, prober, key, mon
         assert passed == ["GIVEN", "LD_BIND_NOW"]
         host.reload()
         assert can(host, "exists", path="$XDG_CACHE_HOME")
-        assert not can(host, "exists", path="/tmp/scratch")
+        assert not can(host, "exists", path=temporary)
         started = children() - before
     assert (project / "out/result").read_text() == "written"
     assert started and all(map(gone, started))
