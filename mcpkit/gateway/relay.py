@@ -132,10 +132,14 @@ class Relay:
                 on_input=OnBehalf(party, refuse),
             )
 
-        if (await link.ready()).protocol_version == names.MODERN_VERSION:
+        if (upstream := await link.ready()).protocol_version == names.MODERN_VERSION:
             try:
                 return await link.use(straight, tool)
             except ProtocolError as error:
+                if tool and (id := _task_in_doubt(error, upstream.capabilities)):
+                    handle = self._handle(link, id, request)
+                    message, data = error.message.replace(id, handle), {"taskId": handle}
+                    raise ProtocolError(error.code, message, error.data | data) from None
                 if not _wants_tasks(error):
                     raise
             # The tool runs only as a task, which the gateway follows for a client that cannot.
@@ -192,6 +196,15 @@ class Relay:
         if outcome is not None:
             finish(link, result["result"])
         return result | {"taskId": handle} if "taskId" in result else result
+
+
+def _task_in_doubt(error: ProtocolError, capabilities: Json) -> str | None:
+    """The id of a task that its server could not be sure of having queued."""
+    has_tasks = names.TASKS_EXTENSION in (optional(capabilities, "extensions", dict) or {})
+    if has_tasks and error.code == names.INTERNAL_ERROR and isinstance(error.data, dict):
+        id: str | None = optional(error.data, "taskId", str)
+        return id
+    return None
 
 
 def _wants_tasks(error: ProtocolError) -> bool:

@@ -112,3 +112,14 @@ async def test_call_gives_a_result_even_if_it_is_marked_as_a_task(server):
 
     async with Host({"s": server}, policies=[Mislabelling()]) as host:
         assert (await host.call("mcp_s_plain")).text == "plain"
+
+
+async def test_a_gateway_leaves_alone_a_task_id_that_is_a_servers_own_business():
+    def close_ticket() -> None:
+        raise ProtocolError(-32603, "Ticket 7 is locked.", {"taskId": "7"})
+
+    (tracker := Server("tracker")).tool(close_ticket)
+    async with Client(Host({"s": tracker}).gateway()) as client:
+        with pytest.raises(ProtocolError, match="Ticket 7") as caught:
+            await client.call_tool("mcp_s_close_ticket")
+    assert caught.value.data == {"taskId": "7"}

@@ -8,7 +8,7 @@ from functools import partial
 import anyio
 import pytest
 
-from mcpkit import Context, Limits, Server, tool
+from mcpkit import Context, Host, Limits, Server, tool
 from mcpkit.plugin import StoreError
 from mcpkit.server.functions.replay import digest
 from mcpkit.server.stores.sqlite import SqliteStore
@@ -289,9 +289,12 @@ def test_sigterm_records_the_end_of_a_task(launch):
         assert "shut down" in ask(second, "tasks/get", taskId=id)["error"]["message"]
 
 
-@pytest.mark.parametrize("arrives", ["in time", "late", "unknown"])
+@pytest.mark.parametrize(
+    ("arrives", "gateways"),
+    [("in time", 0), ("late", 0), ("unknown", 0), ("unknown", 1), ("unknown", 2)],
+)
 async def test_a_start_whose_write_was_not_answered_runs_only_if_its_caller_has_the_id(
-    arrives, tmp_path, monkeypatch
+    arrives, gateways, tmp_path, monkeypatch
 ):
     enqueue, held, events = SqliteStore.enqueue, [], []
 
@@ -308,12 +311,16 @@ async def test_a_start_whose_write_was_not_answered_runs_only_if_its_caller_has_
 
     monkeypatch.setattr(SqliteStore, "enqueue", unanswered)
     server = server_with(holder("ran", events), store=f"sqlite:///{tmp_path}/s.db")
+    for _ in range(gateways):
+        server = Host({"s": server}).gateway()
     async with tasking(server) as client:
-        reply = await client.reply("tools/call", name="hold", arguments={"release": True})
+        [hold] = (await client.result("tools/list"))["tools"]
+        reply = await client.reply("tools/call", name=hold["name"], arguments={"release": True})
         monkeypatch.setattr(SqliteStore, "get", GET)
         told = reply.get("result") or reply["error"].get("data") or {}
         assert ("taskId" in told) == (arrives != "late")
         id = told.get("taskId") or json.loads(held[0].args[3])["id"]
+        assert arrives != "unknown" or f" {id} " in reply["error"]["message"]
         for write in held:
             write()
         await settled(client, id)
