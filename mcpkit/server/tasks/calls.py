@@ -84,6 +84,10 @@ def saved_call(request: Request) -> Json:
     }
 
 
+def maker_of(call: Json) -> Identity | None:
+    return Identity(**call["identity"]) if call["identity"] else None
+
+
 def _fields(identity: Identity) -> Json:
     names = Identity.__dataclass_fields__
     return {name: getattr(identity, name) for name in names} | {"claims": dict(identity.claims)}
@@ -100,10 +104,9 @@ class TaskRequest(Request):
     ) -> None:
         # Threads of their own, so that long tasks cannot starve plain calls.
         self.threads = threads
-        identity = call["identity"] and Identity(**call["identity"])
         params = call["params"] | {"name": tool}
         params["_meta"]["progressToken"] = "task"
         message = {"id": call["id"], "method": "tools/call", "params": params}
-        caller = Caller(outbox, identity, call["headers"], call["address"], on_crash)
+        caller = Caller(outbox, maker_of(call), call["headers"], call["address"], on_crash)
         caller.query = call.get("query", {})
         super().__init__(message, caller)

@@ -78,8 +78,7 @@ class Ledger:
         with suppress(StoreError):
             if await self.store.get(f"task:{task.id}") is not None:
                 return True
-            # A task that is queued later finds no call to make.
-            await self.store.delete(f"call:{task.id}")
+            await self.withdraw(task.id)
             if await self.store.get(f"task:{task.id}") is None:
                 return False
             # It came just now, and may or may not have read its call first.
@@ -90,8 +89,12 @@ class Ledger:
             {"taskId": task.id},
         ) from None
 
-    async def call_of(self, task: Task) -> Json | None:
-        data = await self.store.get(f"call:{task.id}")
+    async def withdraw(self, id: str) -> None:
+        """If this task is queued after all, it finds no call to make."""
+        await self.store.delete(f"call:{id}")
+
+    async def call_of(self, id: str) -> Json | None:
+        data = await self.store.get(f"call:{id}")
         return None if data is None else decode(data)
 
     async def claim(self, tools: Iterable[str], count: int) -> list[bytes]:

@@ -93,7 +93,7 @@ class Run:
     async def _execute(self) -> Edit:
         while True:
             with suppress(StoreError):
-                call = await self._ledger.call_of(self._task)
+                call = await self._ledger.call_of(self._task.id)
                 break
             await anyio.sleep(RETRY_SECONDS)
         tool = self._site.registry.features["tools"].get(self._task.tool)

@@ -18,7 +18,7 @@ from mcpkit.protocol.names import INTERNAL_ERROR
 from mcpkit.server.core.request import Request, caller_of, invalid_params, member, principal
 from mcpkit.server.functions.replay import digest
 from mcpkit.server.stores.base import StoreError
-from mcpkit.server.tasks.calls import require_tasks, saved_call
+from mcpkit.server.tasks.calls import maker_of, require_tasks, saved_call
 from mcpkit.server.tasks.ledger import Ledger, topic
 from mcpkit.server.tasks.record import Task
 from mcpkit.server.tasks.runner import DIED, Runner
@@ -105,8 +105,14 @@ class Tasks:
                     edit(task)
                 wanted = task.status == "working" and (task.status, task.queue) != before
 
+        if not self.could_own(id):
+            return None
         with _outage_explained():
-            task = await self._ledger.change(id, if_owned) if _ID.fullmatch(id) else None
+            task = await self._ledger.change(id, if_owned)
+            if task is None and await self._is_in_doubt(id, owner):
+                # Its write may be on the way, and a caller who hears "unknown" will start again.
+                await self._ledger.withdraw(id)
+                task = await self._ledger.change(id, if_owned)
         if task is None or task.owner != owner:
             return None
         if wanted:
@@ -114,6 +120,11 @@ class Tasks:
         elif not task.final:
             self.runner()
         return task
+
+    async def _is_in_doubt(self, id: str, owner: str) -> bool:
+        """Whether `owner` began to create this task, of which the store has no record."""
+        call = await self._ledger.call_of(id)
+        return call is not None and digest(principal(maker_of(call))) == owner
 
     def _catch_up(self, task: Task) -> None:
         tool, now = self._site.registry.features["tools"].get(task.tool), time.time()

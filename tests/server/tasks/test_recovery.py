@@ -8,8 +8,9 @@ from functools import partial
 import anyio
 import pytest
 
-from mcpkit import Context, Host, Limits, Server, tool
+from mcpkit import Client, Context, Host, Limits, ProtocolError, Server, tool
 from mcpkit.plugin import StoreError
+from mcpkit.server import Identity
 from mcpkit.server.functions.replay import digest
 from mcpkit.server.stores.sqlite import SqliteStore
 from mcpkit.server.tasks.ledger import Ledger
@@ -291,7 +292,7 @@ def test_sigterm_records_the_end_of_a_task(launch):
 
 @pytest.mark.parametrize(
     ("arrives", "gateways"),
-    [("in time", 0), ("late", 0), ("unknown", 0), ("unknown", 1), ("unknown", 2)],
+    [("in time", 0), ("late", 0), ("unknown", 0), ("unknown", 1), ("unknown", 2), ("denied", 0)],
 )
 async def test_a_start_whose_write_was_not_answered_runs_only_if_its_caller_has_the_id(
     arrives, gateways, tmp_path, monkeypatch
@@ -302,7 +303,7 @@ async def test_a_start_whose_write_was_not_answered_runs_only_if_its_caller_has_
         held.append(partial(enqueue, store, *arguments))
         if arrives == "in time":
             held.pop()()
-        if arrives == "unknown":
+        if arrives in ("unknown", "denied"):
             monkeypatch.setattr(SqliteStore, "get", down)
         raise StoreError("The answer was lost.")
 
@@ -321,7 +322,23 @@ async def test_a_start_whose_write_was_not_answered_runs_only_if_its_caller_has_
         assert ("taskId" in told) == (arrives != "late")
         id = told.get("taskId") or json.loads(held[0].args[3])["id"]
         assert arrives != "unknown" or f" {id} " in reply["error"]["message"]
+        if arrives == "denied":
+            assert "Unknown task" in (await client.error("tasks/get", taskId=id))["message"]
         for write in held:
             write()
         await settled(client, id)
-    assert ("ran" in events) == (arrives != "late")
+    assert ("ran" in events) == (arrives in ("in time", "unknown"))
+
+
+async def test_only_its_owner_settles_a_task_that_is_in_doubt(tmp_path):
+    server, id = server_with(holder("ran", []), store=f"sqlite:///{tmp_path}/s.db"), "a" * 32
+    store, call = server.endpoint.store, json.dumps({"identity": {"subject": "owner"}}).encode()
+    async with Client(server, identity=Identity("stranger")) as stranger:
+        await store.put(f"call:{id}", call, 60)
+        with pytest.raises(ProtocolError, match="Unknown task"):
+            await stranger.get_task(id)
+        assert await store.get(f"call:{id}") == call
+        async with Client(server, identity=Identity("owner")) as owner:
+            with pytest.raises(ProtocolError, match="Unknown task"):
+                await owner.get_task(id)
+        assert await store.get(f"call:{id}") is None
