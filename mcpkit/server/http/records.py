@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import os
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from hashlib import sha256
@@ -27,6 +26,7 @@ from mcpkit.support.loop import Background
 
 if TYPE_CHECKING:
     from mcpkit.server.http.hosting import Backing
+    from mcpkit.server.http.notices import Notices
     from mcpkit.server.http.resumption import Tape
     from mcpkit.server.stores.access import StoreAccess
 
@@ -34,8 +34,6 @@ FORMAT = 1
 MAX_RECORD_BYTES = 64 * 1024
 # How long a session that a full replica has forgotten stays in the store, if nobody uses it.
 NOTICE_SECONDS = 10.0
-_MAX_UNPUBLISHED = 10_000
-_TOPIC = "session:notices"
 # The share of its timeout after which a session in use has its stored record renewed.
 _RENEWAL = 0.1
 # Not a 404, after which a client would repeat a call that may have had effects.
@@ -112,17 +110,18 @@ class Records:
         self._ttl = self._timeout * (1 + 2 * _RENEWAL)
         self._hear = hear
         self._known: OrderedDict[str, Live] = OrderedDict()
-        self._name = os.urandom(8).hex()
-        self._unpublished: deque[bytes] = deque(maxlen=_MAX_UNPUBLISHED)
-        self._publisher: Background | None = None
+        self._notices: Notices | None = None
         self.store: StoreAccess | None = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             if self._endpoint.legacy and self._backing.store_url:
+                from mcpkit.server.http.notices import Notices
+
                 self.store = self._backing.store
-                await stack.enter_async_context(self.store.subscribed(_TOPIC, self._on_notice))
+                self._notices = self._notices or Notices(self.store, self._on_notice)
+                await stack.enter_async_context(self._notices.running())
             stack.callback(Background(self._sweep).cancel)
             yield
 
@@ -242,32 +241,17 @@ class Records:
             if not elsewhere:
                 self._drop(live)
 
-    def _notice(self, live: Live, kind: str, members: Json) -> bytes:
-        head = {"format": FORMAT, "from": self._name, "session": live.key, "kind": kind}
-        return encode(head | members)
-
     async def tell(self, live: Live, kind: str, **members: Any) -> None:
         """Tell the other replicas, if there are any."""
-        if self.store:
-            await self.store.publish(_TOPIC, self._notice(live, kind, members))
+        if self._notices:
+            await self._notices.tell(live.key, kind, members)
 
     def tell_soon(self, live: Live, kind: str, **members: Any) -> None:
         """The same, in order, without waiting and with no word of failure."""
-        if self.store:
-            self._unpublished.append(self._notice(live, kind, members))
-            if self._publisher is None or self._publisher.done:
-                declare_backend()  # This may be a plain callback of the loop.
-                self._publisher = Background(self._publish, self.store)
+        if self._notices:
+            self._notices.tell_soon(live.key, kind, members)
 
-    async def _publish(self, store: StoreAccess) -> None:
-        while self._unpublished:
-            with suppress(StoreError):
-                await store.publish(_TOPIC, self._unpublished.popleft())
-
-    def _on_notice(self, message: bytes) -> None:
-        notice = json.loads(message)  # It may be a level deeper than `decode` allows.
-        if notice["format"] != FORMAT or notice["from"] == self._name:
-            return
+    def _on_notice(self, notice: Json) -> None:
         if live := self._known.get(notice["session"]):
             if notice["kind"] == "changed":
                 live.adopt(notice["record"].encode())

@@ -102,6 +102,25 @@ def test_the_deepest_answer_that_is_accepted_reaches_its_call(http, urls):
         assert next(heard)["result"]["content"][0]["text"] == "no"
 
 
+def test_an_answer_reaches_a_replica_that_was_off_the_bus_when_it_came(http, tmp_path):
+    with ExitStack() as stack:
+        store = stack.enter_context(Redis(tmp_path)).url
+        redis = stack.enter_context(pytest.importorskip("redis").Redis.from_url(store))
+        here, there = (stack.enter_context(sample(env={"MCPKIT_STORE": store})).url for _ in "ab")
+        session = handshake(http, there)
+        for id, cut_off in enumerate([slice(1), slice(1), slice(2)]):
+            until(lambda: len(redis.client_list("pubsub")) == 2)
+            with http.stream("POST", here, **tool(session, "confirm", id)) as stream:
+                heard = messages(stream)
+                answer = {"jsonrpc": "2.0", "id": next(heard)["id"]}
+                answer["result"] = {"action": "decline"}
+                # The one that has just come back is last, so each is cut off in turn.
+                for subscriber in redis.client_list("pubsub")[cut_off]:
+                    redis.client_kill_filter(subscriber["id"])
+                assert http.post(there, json=answer, headers=session).status_code == 202
+                assert next(heard)["result"]["content"][0]["text"] == "no"
+
+
 def test_a_client_that_takes_no_stream_cannot_be_asked(http, url):
     session = handshake(http, url) | {"accept": "application/json"}
     assert reply(http.post(url, **tool(session, "confirm")))["result"]["isError"]
