@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
 import json
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, fields
 from datetime import date, time
+from functools import cache
+from time import sleep
 from typing import Any, Literal
 
 from mcpkit import ConfigError, Text
@@ -18,6 +21,7 @@ from mcpkit_codemode._stubs import Stub, module
 MAX_ARGUMENT_CHARS = 1_000_000
 MAX_PARALLEL_CALLS = 8
 _SHOWN_ARGUMENT_CHARS = 120
+_EXIT_PAUSE_SECONDS = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +129,7 @@ class Run:
     async def _evaluate(self, code: str) -> Any:
         from pydantic_monty import AsyncMonty
 
+        _pause_at_exit()
         limits = self._limits
         functions = {stub.tool.name: self._function(stub) for stub in self._stubs}
         # A process for each program, so that nothing of one caller's is left for the next.
@@ -201,6 +206,12 @@ class Run:
             return "No tool was called." * failed
         heading = "Calls already made, which are not undone:" if failed else "Unsuccessful calls:"
         return "\n".join([heading, *lines])
+
+
+@cache
+def _pause_at_exit() -> None:
+    """Monty's native threads cannot be joined, and one that is late leaving Python aborts it."""
+    atexit.register(sleep, _EXIT_PAUSE_SECONDS)
 
 
 class _NotJsonError(TypeError):
