@@ -15,7 +15,14 @@ import anyio
 from mcpkit.errors import ProtocolError
 from mcpkit.protocol.messages import Json, RequestId
 from mcpkit.protocol.names import INTERNAL_ERROR
-from mcpkit.server.core.request import Request, caller_of, invalid_params, member, principal
+from mcpkit.server.core.request import (
+    Identity,
+    Request,
+    caller_of,
+    invalid_params,
+    member,
+    principal,
+)
 from mcpkit.server.functions.replay import digest
 from mcpkit.server.stores.base import StoreError
 from mcpkit.server.tasks.calls import maker_of, require_tasks, saved_call
@@ -71,7 +78,7 @@ class Tasks:
         task = Task(
             id=os.urandom(16).hex(),
             tool=tool,
-            owner=_owner(request),
+            owner=_owner(request.identity),
             idempotent=idempotent,
             queue=self._ledger.queue(tool),
             created=now,
@@ -124,7 +131,7 @@ class Tasks:
     async def _is_in_doubt(self, id: str, owner: str) -> bool:
         """Whether `owner` began to create this task, of which the store has no record."""
         call = await self._ledger.call_of(id)
-        return call is not None and digest(principal(maker_of(call))) == owner
+        return call is not None and _owner(maker_of(call)) == owner
 
     def _catch_up(self, task: Task) -> None:
         tool, now = self._site.registry.features["tools"].get(task.tool), time.time()
@@ -138,7 +145,7 @@ class Tasks:
 
     async def _named(self, request: Request, edit: Callable[[Task], object] | None = None) -> Task:
         id = member(request.params, "taskId", str)
-        if (task := await self._find(id, _owner(request), edit)) is None:
+        if (task := await self._find(id, _owner(request.identity), edit)) is None:
             raise invalid_params(
                 f"Unknown task: {quoted(id)}. It may have expired, or belong to another caller."
             )
@@ -171,7 +178,8 @@ class Tasks:
         named = [id for id in ids if type(id) is str]
         if len(ids) > MAX_FOLLOWED or len(named) < len(ids):
             raise invalid_params(f'"taskIds" takes up to {MAX_FOLLOWED} strings.')
-        return [id for id in dict.fromkeys(named) if await self._find(id, _owner(request))]
+        owner = _owner(request.identity)
+        return [id for id in dict.fromkeys(named) if await self._find(id, owner)]
 
     async def follow(self, request: Request, ids: list[str], meta: Json) -> None:
         """Send each task's present state, and then each new one."""
@@ -185,7 +193,7 @@ class Tasks:
             while True:
                 news = anyio.Event()
                 with suppress(ProtocolError):
-                    if (task := await self._find(id, _owner(request))) is None:
+                    if (task := await self._find(id, _owner(request.identity))) is None:
                         return
                     if task.updated != sent:
                         sent, params = task.updated, {"_meta": meta, **task.detailed()}
@@ -196,8 +204,8 @@ class Tasks:
                     await news.wait()
 
 
-def _owner(request: Request) -> str:
-    return digest(principal(request.identity))
+def _owner(identity: Identity | None) -> str:
+    return digest(principal(identity))
 
 
 @contextmanager
