@@ -32,6 +32,8 @@ class Gate(asyncio.Protocol):
     """Knows when a connection is idle. uvicorn's h11 protocol needs no more than that."""
 
     transport: asyncio.Transport
+    # The server is stopping, so the next response is the last.
+    leaving = False
 
     def __init__(self, gates: set[Gate], *, app_state: dict[str, Any], **rest: Any) -> None:
         self._gates = gates
@@ -69,6 +71,14 @@ class Gate(asyncio.Protocol):
 
     def end(self, task: asyncio.Task[Any]) -> None:
         self._serving.discard(task)
+
+    @property
+    def idle(self) -> bool:
+        return not self._serving
+
+    @property
+    def unused(self) -> bool:
+        return not self._begun
 
     def drop_if_idle(self) -> None:
         """Drop a client that has sent no whole head, or taken no reply, since the last call."""
@@ -155,14 +165,21 @@ def gate_class() -> type[Gate]:
 
 
 def gated(app: AsgiApp) -> AsgiApp:
-    """`app`, telling each connection's gate of its requests."""
+    """`app`, telling each connection's gate of its requests, and its client of the last."""
 
     async def serve(scope: MutableMapping[str, Any], receive: Any, send: Any) -> None:
         gate: Gate = scope["state"].pop(_STATE_KEY)
         task = cast("asyncio.Task[Any]", asyncio.current_task())
+
+        def relay(message: dict[str, Any]) -> Any:
+            if gate.leaving and message["type"] == "http.response.start":
+                headers = [*message.get("headers", ()), (b"connection", b"close")]
+                message = {**message, "headers": headers}
+            return send(message)
+
         gate.begin(task)
         try:
-            await app(scope, receive, send)
+            await app(scope, receive, relay)
         except asyncio.CancelledError:
             if not gate.transport.is_closing():
                 raise

@@ -25,6 +25,9 @@ HOST, PORT = "127.0.0.1", 8000
 # Longer than proxies and clients keep an idle connection, so that none is closed as it is reused.
 IDLE_SECONDS = 75
 _BACKLOG = 2048
+# At a stop, how long a connection may take over its first request, and over a further one.
+_FIRST_REQUEST_SECONDS, _NEXT_REQUEST_SECONDS = 1.0, 0.1
+_TICK_SECONDS = 0.01
 
 
 def listen(host: str = HOST, port: int = PORT) -> socket.socket:
@@ -62,6 +65,21 @@ async def _close_idle(gates: set[Gate]) -> None:
         await anyio.sleep(IDLE_SECONDS)
         for gate in list(gates):
             gate.drop_if_idle()
+
+
+async def _stop_accepting(server: uvicorn.Server, gates: set[Gate]) -> None:
+    """Let in the requests that are on their way: a client cannot tell whether a lost one ran."""
+    # asyncio takes two turns to accept a connection, and drops it if the listener closes between.
+    await anyio.sleep(_TICK_SECONDS)
+    for listener in server.servers:
+        listener.close()
+    began = anyio.current_time()
+    while (waited := anyio.current_time() - began) < _FIRST_REQUEST_SECONDS:
+        await anyio.sleep(_TICK_SECONDS)
+        for gate in gates:
+            gate.leaving = True
+        if not any(gate.idle if waited < _NEXT_REQUEST_SECONDS else gate.unused for gate in gates):
+            return
 
 
 def _configured(app: AsgiApp, gates: set[Gate]) -> uvicorn.Config:
@@ -123,6 +141,8 @@ async def serve(
                     await server.main_loop()
                 finally:
                     reaper.cancel()
+                    with anyio.CancelScope(shield=True):
+                        await _stop_accepting(server, gates)
                     closed = Background(server.shutdown)
         finally:
             if closed is not None:

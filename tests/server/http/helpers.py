@@ -27,6 +27,11 @@ def until(condition, seconds=60):
     return value
 
 
+def refuses_connections(url):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) != 0
+
+
 class Running:
     def __init__(self, process, file):
         self.process, self._file = process, file

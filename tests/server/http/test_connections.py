@@ -18,6 +18,7 @@ from tests.server.http.helpers import (
     handshake,
     legacy,
     raw,
+    refuses_connections,
     running,
     sample,
     seen,
@@ -152,15 +153,20 @@ def test_a_proxy_on_loopback_may_name_the_client(http):
     assert addresses == ["127.0.0.1"] * 2 + ["192.0.2.7"] * 2
 
 
-@pytest.mark.parametrize("parser", ["httptools", "h11"])
-def test_idle_and_stalled_connections_are_dropped(http, parser):
+def retimed(parser, **seconds):
+    """The sample server, with other values for the transport's fixed times."""
     code = (
         f"import sys; sys.modules.update({ ({'httptools': None} if parser == 'h11' else {}) }); "
-        "from mcpkit.transports.http import server; server.IDLE_SECONDS = 1; "
+        f"from mcpkit.transports.http import server; vars(server).update({seconds}); "
         "from tests.server.http.sample import build; build()[0].run('http', port=0)"
     )
+    return running([sys.executable, "-c", code], cwd=ROOT)
+
+
+@pytest.mark.parametrize("parser", ["httptools", "h11"])
+def test_idle_and_stalled_connections_are_dropped(http, parser):
     with (
-        running([sys.executable, "-c", code], cwd=ROOT) as server,
+        retimed(parser, IDLE_SECONDS=1) as server,
         http.stream("POST", server.url, **call("hold", meta=PROGRESS, name="a")) as held,
         raw(server.url, call("count", meta=PROGRESS, to=10**6, size=50_000)),
         connect(server.url) as dawdler,
@@ -174,3 +180,33 @@ def test_idle_and_stalled_connections_are_dropped(http, parser):
         until(lambda: seen(http, server.url, "left count"), seconds=25)
         http.post(server.url, **call("release", name="a"))
         assert text(held) == "released"
+
+
+@pytest.mark.parametrize("parser", ["httptools", "h11"])
+@pytest.mark.parametrize("used", [False, True], ids=["first request", "later request"])
+@pytest.mark.needs("signals")
+def test_a_request_that_crosses_a_stop_is_served(http, parser, used):
+    times = {"_FIRST_REQUEST_SECONDS": 60, "_NEXT_REQUEST_SECONDS": 60 if used else 0}
+    with retimed(parser, **times) as server, connect(server.url) as connection:
+        if used:
+            connection.sendall(HEALTH)
+            assert response_on(connection)[0] == 200
+        handshake(http, server.url)  # Connections are accepted in order, so ours has been.
+        server.process.terminate()
+        until(lambda: refuses_connections(server.url))
+        connection.sendall(wire(call("add", a=1, b=2)))
+        head, _, body = rest_of(connection).partition(b"\r\n\r\n")
+        assert b"connection: close" in head.lower()
+        assert json.loads(body)["result"]["structuredContent"] == 3
+        assert server.process.wait(60) == 0
+
+
+@pytest.mark.needs("signals")
+def test_silent_connections_do_not_keep_a_server_from_stopping():
+    with sample() as server, connect(server.url) as unused, connect(server.url) as used:
+        used.sendall(HEALTH)
+        assert response_on(used)[0] == 200
+        server.process.terminate()
+        assert server.process.wait(60) == 0
+        assert rest_of(unused) == rest_of(used) == b""
+    assert "cleaned up" in server.final_log

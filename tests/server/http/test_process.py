@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import sys
 from urllib.parse import urlsplit
 
@@ -23,6 +22,7 @@ from tests.server.http.helpers import (
     messages,
     modern,
     raw,
+    refuses_connections,
     reply,
     running,
     sample,
@@ -38,11 +38,6 @@ from mcpkit import tool
 def number() -> int:
     return {}
 """
-
-
-def refuses_connections(url):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) != 0
 
 
 def under_uvicorn(app="app = build()[0].asgi()"):
