@@ -15,7 +15,7 @@ from mcpkit.gateway.relay import Relay
 from mcpkit.host.fleet import Fleet
 from mcpkit.host.link import Link
 from mcpkit.host.redaction import log
-from mcpkit.protocol.messages import Json, optional
+from mcpkit.protocol.messages import Json, extensions_of, optional
 from mcpkit.server.core.failures import not_found
 from mcpkit.server.core.request import Request, invalid_params
 from mcpkit.support.loop import Background
@@ -61,9 +61,7 @@ class Crossing:
         return [
             link
             for link in self._fleet.links.values()
-            if link.client
-            and not link.withheld
-            and id in (optional(link.client.capabilities, "extensions", dict) or {})
+            if link.client and not link.withheld and id in extensions_of(link.client.capabilities)
         ]
 
     async def _route(self, request: Request) -> Json:

@@ -6,7 +6,7 @@ from typing import Any
 
 from mcpkit.gateway.passages import Passages
 from mcpkit.host.fleet import Fleet
-from mcpkit.protocol.messages import Json, optional
+from mcpkit.protocol.messages import Json, extensions_of, optional
 from mcpkit.protocol.names import MODERN_VERSION
 from mcpkit.server.core.request import Request
 
@@ -28,7 +28,7 @@ def client_capabilities(options: dict[str, Any], passages: Passages, sole: Reque
     given = dict(options.get("capabilities") or {})
     own = dict(given.pop("extensions", None) or {})
     theirs = dict(sole.capabilities) if sole else {}
-    extensions = optional(theirs, "extensions", dict) or {}
+    extensions = extensions_of(theirs)
     if sole and sole.protocol_version != MODERN_VERSION and not options.keys() & _ANSWERERS:
         theirs.pop("tasks", None)  # Those of 2025-11-25 are not passed on.
         theirs.pop("extensions", None)

@@ -15,7 +15,7 @@ from mcpkit.gateway.replies import LogRoute, party_of, send_progress
 from mcpkit.gateway.sole import SoleClient
 from mcpkit.host.link import Link
 from mcpkit.protocol import names
-from mcpkit.protocol.messages import Json, encode, optional, present
+from mcpkit.protocol.messages import Json, encode, extensions_of, optional, present
 from mcpkit.server.core.failures import not_found
 from mcpkit.server.core.request import Request, invalid_params, member, principal
 from mcpkit.server.endpoint import ServerEndpoint
@@ -143,8 +143,7 @@ class Relay:
                 if not _wants_tasks(error):
                     raise
             # The tool runs only as a task, which the gateway follows for a client that cannot.
-            extensions = optional(request.capabilities, "extensions", dict) or {}
-            extensions = {**extensions, names.TASKS_EXTENSION: {}}
+            extensions = {**extensions_of(request.capabilities), names.TASKS_EXTENSION: {}}
             meta[names.CAPABILITIES_KEY] = {**request.capabilities, "extensions": extensions}
         elif "requestState" in params:
             raise invalid_params('"requestState" is not from this gateway. Make the call afresh.')
@@ -200,7 +199,7 @@ class Relay:
 
 def _task_in_doubt(error: ProtocolError, capabilities: Json) -> str | None:
     """The id of a task that its server could not be sure of having queued."""
-    has_tasks = names.TASKS_EXTENSION in (optional(capabilities, "extensions", dict) or {})
+    has_tasks = names.TASKS_EXTENSION in extensions_of(capabilities)
     if has_tasks and error.code == names.INTERNAL_ERROR and isinstance(error.data, dict):
         id: str | None = optional(error.data, "taskId", str)
         return id

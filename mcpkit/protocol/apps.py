@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from mcpkit.protocol.messages import Json, optional
+from mcpkit.protocol.messages import Json, extensions_of, optional
 
 APPS_EXTENSION: Final = "io.modelcontextprotocol/ui"
 VIEW_TYPE: Final = "text/html;profile=mcp-app"
@@ -21,8 +21,7 @@ def with_apps(capabilities: Json | None) -> Json:
 
 def shows_views(capabilities: Json) -> bool:
     """Whether a client has declared Apps."""
-    extensions = optional(capabilities, "extensions", dict) or {}
-    return isinstance(extensions.get(APPS_EXTENSION), dict)
+    return isinstance(extensions_of(capabilities).get(APPS_EXTENSION), dict)
 
 
 def is_view_type(mime_type: object) -> bool:

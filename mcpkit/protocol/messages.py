@@ -51,6 +51,11 @@ def optional(wire: Json, key: str, kind: type | tuple[type, ...]) -> Any:
     return value if isinstance(value, kind) else None
 
 
+def extensions_of(capabilities: Json) -> Json:
+    """The settings of each extension that a client or a server declares, by its id."""
+    return optional(capabilities, "extensions", dict) or {}
+
+
 def encode(value: Any) -> bytes:
     """Compact JSON on one line. Raises ValueError for what JSON cannot hold."""
     return finite(to_json(value))

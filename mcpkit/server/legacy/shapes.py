@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from mcpkit.errors import ProtocolError
-from mcpkit.protocol.messages import Json, encode, optional
+from mcpkit.protocol.messages import Json, encode, extensions_of, optional
 from mcpkit.protocol.names import (
     INVALID_PARAMS,
     INVALID_REQUEST,
@@ -46,7 +46,7 @@ def server_capabilities(capabilities: Json, version: str) -> Json:
 
 def _without_tasks(capabilities: Json) -> Json:
     """Extensions are declared in every revision, but that of tasks is not defined for these."""
-    declared = optional(capabilities, "extensions", dict) or {}
+    declared = extensions_of(capabilities)
     others = {id: settings for id, settings in declared.items() if id != TASKS_EXTENSION}
     rest = {key: value for key, value in capabilities.items() if key != "extensions"}
     return rest | {"extensions": others} if others else rest

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import to_jsonable_python
 
 from mcpkit.errors import ProtocolError, ToolError
-from mcpkit.protocol.messages import Json, encode
+from mcpkit.protocol.messages import Json, encode, extensions_of
 from mcpkit.protocol.names import MISSING_CAPABILITY, MODERN_VERSION, TASKS_EXTENSION
 from mcpkit.server.core.request import Caller, Identity, Request, caller_of
 from mcpkit.server.functions.home import Home
@@ -25,8 +25,7 @@ _SECRET_NAME = re.compile("auth|cookie|credential|jwt|key|passw|secret|session|s
 
 
 def takes_tasks(request: Request) -> bool:
-    extensions = request.capabilities.get("extensions")
-    declared = isinstance(extensions, dict) and TASKS_EXTENSION in extensions
+    declared = TASKS_EXTENSION in extensions_of(request.capabilities)
     return declared and request.protocol_version == MODERN_VERSION
 
 
