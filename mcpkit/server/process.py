@@ -21,6 +21,11 @@ from mcpkit.support.signals import SignalRunner
 EXIT_SECONDS = 1.5
 
 
+def longest_stop(grace: float) -> float:
+    """The seconds after which a stop counts as stuck. Three are for connections to wind down."""
+    return grace + CLEANUP_SECONDS + 3
+
+
 class _Watchdog:
     """Ends the process at a deadline, from a thread, since what is stuck may be the loop."""
 
@@ -47,7 +52,7 @@ class _Runner(SignalRunner):
     def __init__(self, grace: float) -> None:
         super().__init__()
         self.watchdog, self.status = _Watchdog(), 1
-        self._patience = grace + CLEANUP_SECONDS + 2
+        self._patience = longest_stop(grace)
 
     def stop(self, number: int, frame: object) -> None:
         self.watchdog.set(0 if self.received else self._patience, 128 + number)

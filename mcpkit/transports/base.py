@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from mcpkit.transports.config import ServerConfig
     from mcpkit.transports.connection import Connection, ConnectOptions
 
+# How long a server that is stopping waits for a client to follow a reply with another request.
+NEXT_REQUEST_SECONDS = 0.1
+
 # Told of each unexpected exception in an author's function, before its request is answered.
 CrashHandler: TypeAlias = "Callable[[RequestId, BaseException], None]"
 

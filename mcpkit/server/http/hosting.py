@@ -24,6 +24,7 @@ from mcpkit.server.http.exchange import Allowance, Exchange, Receive, Send
 from mcpkit.server.http.refusals import RETRY_SOON, Refusal, busy
 from mcpkit.support.loop import Background
 from mcpkit.support.signals import before_exit_signals
+from mcpkit.transports.base import NEXT_REQUEST_SECONDS
 
 if TYPE_CHECKING:
     from mcpkit.server.stores.access import StoreAccess
@@ -184,13 +185,17 @@ class Hosting:
 
     async def _drain(self) -> None:
         self._end_streams()
-        await self._until_idle(self._endpoint.shutdown_grace)
+        with anyio.move_on_after(self._endpoint.shutdown_grace):
+            while self.exchanges:
+                await self._until_idle()
+                # A stream that began before the stop did not say that it was its connection's last.
+                await anyio.sleep(NEXT_REQUEST_SECONDS)
         farewell = Refusal(500, "The server shut down before this request finished.")
         for exchange in list(self.exchanges):
             exchange.interrupt(farewell)
-        await self._until_idle(_LAST_SECONDS)
+        with anyio.move_on_after(_LAST_SECONDS):
+            await self._until_idle()
 
-    async def _until_idle(self, seconds: float) -> None:
-        with anyio.move_on_after(seconds):
-            while self.exchanges:
-                await anyio.sleep(0.01)
+    async def _until_idle(self) -> None:
+        while self.exchanges:
+            await anyio.sleep(0.01)

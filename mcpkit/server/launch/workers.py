@@ -19,10 +19,9 @@ import anyio
 
 from mcpkit.errors import McpkitError
 from mcpkit.plugin.manager import plugins
-from mcpkit.server.core.lifespan import CLEANUP_SECONDS
 from mcpkit.server.launch.events import POLL_SECONDS, START_SECONDS, Events, say, supervising
 from mcpkit.server.launch.loader import HTTP_TRANSPORTS, find_target, load_server
-from mcpkit.server.process import run_until_stopped
+from mcpkit.server.process import longest_stop, run_until_stopped
 from mcpkit.server.stores.builtin import private_url
 from mcpkit.support.files import make_state_dir
 from mcpkit.support.loop import threadsafe_caller
@@ -157,7 +156,7 @@ def _work(
                 link.recv()
             with suppress(RuntimeError):  # The loop has closed.
                 on_loop(scope.cancel)
-            time.sleep(grace + CLEANUP_SECONDS + 2)
+            time.sleep(longest_stop(grace))
             os._exit(1)
 
         threading.Thread(target=follow_parent, daemon=True).start()

@@ -14,8 +14,12 @@ from typing import Any, cast
 
 from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
+from mcpkit.transports.base import NEXT_REQUEST_SECONDS
+
 MAX_HEAD_BYTES = 64 * 1024
 MAX_PIPELINED = 32
+# How long a server that is stopping waits for a new connection's request.
+FIRST_REQUEST_SECONDS = 1.0
 
 _STATE_KEY = "mcpkit.connection"
 _UPGRADE = re.compile(rb"\r\nupgrade:[^\r\n]*", re.IGNORECASE)
@@ -32,7 +36,6 @@ class Gate(asyncio.Protocol):
     """Knows when a connection is idle. uvicorn's h11 protocol needs no more than that."""
 
     transport: asyncio.Transport
-    # The server is stopping, so the next response is the last.
     leaving = False
 
     def __init__(self, gates: set[Gate], *, app_state: dict[str, Any], **rest: Any) -> None:
@@ -71,14 +74,26 @@ class Gate(asyncio.Protocol):
 
     def end(self, task: asyncio.Task[Any]) -> None:
         self._serving.discard(task)
+        if self.leaving:
+            self.leave()
 
     @property
     def idle(self) -> bool:
         return not self._serving
 
-    @property
-    def unused(self) -> bool:
-        return not self._begun
+    def leave(self) -> None:
+        """Make the next response the last, and close unless a request comes soon.
+
+        To close at once would lose one that is on its way, and its client could not tell if it ran.
+        """
+        self.leaving = True
+        if self.idle:
+            seconds = NEXT_REQUEST_SECONDS if self._begun else FIRST_REQUEST_SECONDS
+            asyncio.get_running_loop().call_later(seconds, self._close_if_still, self._begun)
+
+    def _close_if_still(self, begun: int) -> None:
+        if begun == self._begun:
+            self.transport.close()
 
     def drop_if_idle(self) -> None:
         """Drop a client that has sent no whole head, or taken no reply, since the last call."""

@@ -19,14 +19,19 @@ from mcpkit.support.backend import declare_backend
 from mcpkit.support.loop import Background, asyncio_loop
 from mcpkit.support.text import quoted
 from mcpkit.transports.base import Endpoint
-from mcpkit.transports.http.connection import MAX_HEAD_BYTES, AsgiApp, Gate, gate_class, gated
+from mcpkit.transports.http.connection import (
+    FIRST_REQUEST_SECONDS,
+    MAX_HEAD_BYTES,
+    AsgiApp,
+    Gate,
+    gate_class,
+    gated,
+)
 
 HOST, PORT = "127.0.0.1", 8000
 # Longer than proxies and clients keep an idle connection, so that none is closed as it is reused.
 IDLE_SECONDS = 75
 _BACKLOG = 2048
-# At a stop, how long a connection may take over its first request, and over a further one.
-_FIRST_REQUEST_SECONDS, _NEXT_REQUEST_SECONDS = 1.0, 0.1
 _TICK_SECONDS = 0.01
 
 
@@ -68,18 +73,30 @@ async def _close_idle(gates: set[Gate]) -> None:
 
 
 async def _stop_accepting(server: uvicorn.Server, gates: set[Gate]) -> None:
-    """Let in the requests that are on their way: a client cannot tell whether a lost one ran."""
-    # asyncio takes two turns to accept a connection, and drops it if the listener closes between.
-    await anyio.sleep(_TICK_SECONDS)
-    for listener in server.servers:
-        listener.close()
-    began = anyio.current_time()
-    while (waited := anyio.current_time() - began) < _FIRST_REQUEST_SECONDS:
-        await anyio.sleep(_TICK_SECONDS)
-        for gate in gates:
-            gate.leaving = True
-        if not any(gate.idle if waited < _NEXT_REQUEST_SECONDS else gate.unused for gate in gates):
-            return
+    """Close the listener, and wait until each connection has either a request or gone."""
+    with anyio.move_on_after(FIRST_REQUEST_SECONDS, shield=True):
+        try:
+            # asyncio accepts in two turns, and drops a connection if the listener closes between.
+            await anyio.sleep(_TICK_SECONDS)
+        finally:
+            for listener in server.servers:
+                listener.close()
+        while True:
+            for gate in gates:
+                gate.leave()
+            await anyio.sleep(_TICK_SECONDS)
+            if all(gate.leaving and not gate.idle for gate in gates):
+                return
+
+
+async def _disconnect(gates: set[Gate]) -> None:
+    try:
+        with anyio.move_on_after(1, shield=True):  # For the last bytes to leave.
+            while gates:
+                await anyio.sleep(_TICK_SECONDS)
+    finally:
+        for gate in list(gates):
+            gate.transport.abort()
 
 
 def _configured(app: AsgiApp, gates: set[Gate]) -> uvicorn.Config:
@@ -128,7 +145,6 @@ async def serve(
     # `Server.serve` would take the process's signals, so its steps are taken here.
     server = uvicorn.Server(config)
     server.lifespan = config.lifespan_class(config)
-    closed = None
     with closing(sock or listen(host, port)) as listener:
         try:
             async with app.lifespan():
@@ -141,13 +157,6 @@ async def serve(
                     await server.main_loop()
                 finally:
                     reaper.cancel()
-                    with anyio.CancelScope(shield=True):
-                        await _stop_accepting(server, gates)
-                    closed = Background(server.shutdown)
+                    await _stop_accepting(server, gates)
         finally:
-            if closed is not None:
-                with anyio.move_on_after(1, shield=True):  # For the last bytes to leave.
-                    await closed.wait()
-                closed.cancel()
-                for gate in list(gates):
-                    gate.transport.abort()
+            await _disconnect(gates)

@@ -1,15 +1,18 @@
 """What `run("http")` does about the bytes on a connection, before they are a request."""
 
+import asyncio
 import json
 import re
 import socket
 import sys
+import time
 from contextlib import suppress
 from http.client import HTTPResponse
 from urllib.parse import urlsplit
 
 import pytest
 
+from mcpkit import Server
 from mcpkit.transports.http.connection import MAX_HEAD_BYTES, MAX_PIPELINED
 from tests.peers import ROOT
 from tests.server.http.helpers import (
@@ -154,12 +157,18 @@ def test_a_proxy_on_loopback_may_name_the_client(http):
 
 
 def retimed(parser, **seconds):
-    """The sample server, with other values for the transport's fixed times."""
-    code = (
-        f"import sys; sys.modules.update({ ({'httptools': None} if parser == 'h11' else {}) }); "
-        f"from mcpkit.transports.http import server; vars(server).update({seconds}); "
-        "from tests.server.http.sample import build; build()[0].run('http', port=0)"
-    )
+    """The sample server, with other values for its fixed times."""
+    code = f"""
+import sys
+if {parser == "h11"}:
+    sys.modules["httptools"] = None
+from mcpkit.server.http import hosting
+from mcpkit.transports.http import connection, server
+from tests.server.http.sample import build
+for module in (hosting, connection, server):
+    vars(module).update({seconds})
+build()[0].run("http", port=0)
+"""
     return running([sys.executable, "-c", code], cwd=ROOT)
 
 
@@ -182,22 +191,47 @@ def test_idle_and_stalled_connections_are_dropped(http, parser):
         assert text(held) == "released"
 
 
+def stop(server):
+    server.process.terminate()
+    until(lambda: refuses_connections(server.url))
+
+
+def assert_serves_a_last_call(connection):
+    connection.sendall(wire(call("add", a=1, b=2)))
+    head, _, body = rest_of(connection).partition(b"\r\n\r\n")
+    assert b"connection: close" in head.lower()
+    assert json.loads(body)["result"]["structuredContent"] == 3
+
+
 @pytest.mark.parametrize("parser", ["httptools", "h11"])
 @pytest.mark.parametrize("used", [False, True], ids=["first request", "later request"])
 @pytest.mark.needs("signals")
 def test_a_request_that_crosses_a_stop_is_served(http, parser, used):
-    times = {"_FIRST_REQUEST_SECONDS": 60, "_NEXT_REQUEST_SECONDS": 60 if used else 0}
+    times = {"FIRST_REQUEST_SECONDS": 60, "NEXT_REQUEST_SECONDS": 60 if used else 0}
     with retimed(parser, **times) as server, connect(server.url) as connection:
         if used:
             connection.sendall(HEALTH)
             assert response_on(connection)[0] == 200
         handshake(http, server.url)  # Connections are accepted in order, so ours has been.
-        server.process.terminate()
-        until(lambda: refuses_connections(server.url))
-        connection.sendall(wire(call("add", a=1, b=2)))
-        head, _, body = rest_of(connection).partition(b"\r\n\r\n")
-        assert b"connection: close" in head.lower()
-        assert json.loads(body)["result"]["structuredContent"] == 3
+        stop(server)
+        assert_serves_a_last_call(connection)
+        assert server.process.wait(60) == 0
+
+
+@pytest.mark.needs("signals")
+def test_a_request_that_follows_a_stream_across_a_stop_is_served(tmp_path):
+    request = call("wait_for", meta=PROGRESS, file=str(file := tmp_path / "go"))
+    with (
+        retimed("httptools", NEXT_REQUEST_SECONDS=3) as server,
+        raw(server.url, request) as connection,
+    ):
+        (stream := HTTPResponse(connection)).begin()
+        stop(server)
+        time.sleep(0.1)  # With each pause, a server that does not wait gets further.
+        file.touch()
+        assert b'"found"' in stream.read()
+        time.sleep(0.1)
+        assert_serves_a_last_call(connection)
         assert server.process.wait(60) == 0
 
 
@@ -210,3 +244,22 @@ def test_silent_connections_do_not_keep_a_server_from_stopping():
         assert server.process.wait(60) == 0
         assert rest_of(unused) == rest_of(used) == b""
     assert "cleaned up" in server.final_log
+
+
+def test_a_second_cancellation_leaves_no_connection_open():
+    async def main():
+        listener = socket.create_server(("127.0.0.1", 0))
+        address = listener.getsockname()
+        serving = asyncio.create_task(Server("s").serve("http", sock=listener))
+        unused, writer = await asyncio.open_connection(*address)
+        used, other = await asyncio.open_connection(*address)
+        other.write(HEALTH)
+        await used.readuntil(b"}")
+        while serving.cancel():
+            await asyncio.sleep(0)
+        for reader in (unused, used):
+            assert await asyncio.wait_for(reader.read(), 60) == b""
+        writer.close()
+        other.close()
+
+    asyncio.run(main())
