@@ -98,7 +98,7 @@ class Gate(asyncio.Protocol):
     def drop_if_idle(self) -> None:
         """Drop a client that has sent no whole head, or taken no reply, since the last call."""
         unsent = self.transport.get_write_buffer_size()
-        now = (self._begun, unsent) if unsent or not self._serving else None
+        now = (self._begun, unsent) if unsent or self.idle else None
         if now is not None and now == self._last_seen:
             self.transport.abort()
         self._last_seen = now
@@ -159,7 +159,7 @@ class _HttptoolsGate(Gate):
         """A request in front of the head that is too large still gets its reply."""
         if self._heads > self._messages:
             self.transport.close()
-        elif self._heads == self._begun and not self._serving and not self.transport.is_closing():
+        elif self._heads == self._begun and self.idle and not self.transport.is_closing():
             self.transport.write(_TOO_LARGE)
             self.transport.close()
 

@@ -83,7 +83,8 @@ async def _stop_accepting(server: uvicorn.Server, gates: set[Gate]) -> None:
                 listener.close()
         while True:
             for gate in gates:
-                gate.leave()
+                if not gate.leaving:
+                    gate.leave()
             await anyio.sleep(_TICK_SECONDS)
             if all(gate.leaving and not gate.idle for gate in gates):
                 return
